@@ -1,0 +1,1 @@
+"""Speed and error-rate benchmarks. Run each as `python -m benchmarks.NAME --help`."""

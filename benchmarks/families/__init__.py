@@ -1,0 +1,63 @@
+"""What is measured for each family. A module here lists its `RACES` and its `GRIDS`."""
+
+import pkgutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax import Model
+
+
+def no_covariates(n: int) -> pd.DataFrame:
+    return pd.DataFrame(index=range(n))
+
+
+@dataclass(frozen=True)
+class Race:
+    """Our time for each replicate, simulated and fitted by every model, against another tool's.
+
+    Attributes:
+        sample: `(rng, table) -> y`, one data set in NumPy.
+        alternatives: by name, `(rng, table) -> count`. Each simulates some data sets, fits every
+            model to each, and returns how many. A call should take well under a second.
+        n, target: the usual size, and the ratio to the first alternative that is wanted there.
+        largest: the largest n that the family allows.
+        truth, params: what `study` simulates.
+    """
+
+    name: str
+    models: dict[str, Model]
+    sample: Callable[[np.random.Generator, pd.DataFrame], np.ndarray]
+    alternatives: dict[str, Callable[[np.random.Generator, pd.DataFrame], int]]
+    truth: str
+    params: dict[str, float]
+    table: Callable[[int], pd.DataFrame] = no_covariates
+    n: int = 50
+    target: float = 2
+    largest: int = 20_000
+    criterion: str = "aic"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Truths, each a model's name and its parameters, over which the error rate must hold."""
+
+    name: str
+    models: dict[str, Model]
+    truths: Sequence[tuple[str, dict[str, float]]]
+    table: pd.DataFrame
+    criterion: str = "aic"
+    trials: int = 2000
+    replicates: int = 199
+
+
+def collect(kind: str) -> list[Any]:
+    """Every module's `RACES` or `GRIDS`."""
+    modules = [
+        import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
+    ]
+    return [entry for module in modules for entry in getattr(module, kind, [])]

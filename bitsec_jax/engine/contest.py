@@ -1,0 +1,149 @@
+"""A set of candidates on the device: fit and score them on observed or simulated data."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import NamedSharding, PartitionSpec
+
+from bitsec_jax.engine import batching, kernels
+from bitsec_jax.engine.criteria import Scorer
+from bitsec_jax.engine.kernels import Refit, Static
+from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics.random import threefry
+
+
+def root_key(*seeds: int) -> np.ndarray:
+    """The two words of a key, from any whole numbers."""
+    return np.random.SeedSequence([len(seeds), *seeds]).generate_state(2)
+
+
+def derive(words: np.ndarray, index: Any) -> np.ndarray:
+    """Independent keys from keys, on the host."""
+    return np.stack(threefry(np.atleast_2d(words), np.asarray(index, np.uint32)), axis=-1)
+
+
+class Trials(NamedTuple):
+    """Data sets and the candidates' fits to them, on the host, with a row for each trial."""
+
+    keys: np.ndarray
+    y: Any
+    fits: list[Refit]
+    best: np.ndarray  # -1 where a fit failed
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.column_stack([fit.score for fit in self.fits])
+
+    def take(self, rows: Any) -> "Trials":
+        return jax.tree.map(lambda values: values[rows], self)
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Candidates, each with its scorer. `models` may end with one more, which only simulates."""
+
+    models: Sequence[Model]
+    scorers: Sequence[Scorer]
+    preference: Callable[..., Any]
+    layout: batching.Layout
+    summarise: Callable[[np.ndarray], Any]
+    placed: Sequence[Model]  # the same models, with their arrays on the device
+
+    @classmethod
+    def of(
+        cls,
+        models: Sequence[Model],
+        scorers: Sequence[Scorer],
+        preference: Callable[..., Any] | None = None,
+        *,
+        replicates: int = 1,
+        batch: int | None = 1,
+        spread: bool = False,
+        whole_data: bool = False,
+    ) -> "Contest":
+        """Take the models' shortcut if they share one, and lay the work out."""
+        shortcut = models[0].reduce
+        shared = shortcut and not whole_data and all(m.reduce is shortcut for m in models)
+        models, summarise = (shared and shortcut and shortcut(models)) or (models, np.asarray)
+        layout = batching.plan(models, replicates, batch, spread)
+        everywhere = layout.mesh and NamedSharding(layout.mesh, PartitionSpec())
+        placed = jax.device_put(list(models), everywhere)
+        return cls(models, scorers, preference or kernels.lowest, layout, summarise, placed)
+
+    def run(self, kernel: Callable[..., Any], shared: Any, *of_trials: Any) -> Any:
+        return kernel(self.layout.mesh, shared, *of_trials)
+
+    def observe(self, y: np.ndarray, key: np.ndarray) -> Trials:
+        """Fit the user's data, as a block of copies so that the replicates' program serves."""
+        shape = self.layout.trials, self.layout.width
+        block = jax.tree.map(
+            lambda value: np.broadcast_to(value, (*shape, *np.shape(value))), self.summarise(y)
+        )
+        return self._trials(jax.device_put(block), key, 0, 1)
+
+    def generate(self, truth: int, params: Params, key: np.ndarray, rows: range) -> Trials:
+        """Simulate and fit the trials with these indices, which must fit in one block."""
+        noise = self.noise(truth, self._each(derive(key, 0)[0]), self._firsts(rows.start))
+        y = self.run(kernels.simulate, self.placed[truth], noise, self._each(params))
+        return self._trials(y, key, rows.start, len(rows))
+
+    def noise(self, source: int, words: np.ndarray, first: np.ndarray) -> Any:
+        noise = self.models[source].noise
+        # One design speaks for all that share the function, which then compiles once.
+        design = noise and next(model.design for model in self.placed if model.noise is noise)
+        shared = Static(noise), design, Static(self.layout.width)
+        return self.run(kernels.draw, shared, words, first)
+
+    def refit(
+        self, y: Any, starts: Sequence[Params], words: np.ndarray, first: np.ndarray
+    ) -> list[Refit]:
+        return [
+            self.run(kernels.refit, (model, scorer), y, start, words, first)
+            for model, scorer, start in zip(self.placed, self.scorers, starts, strict=False)
+        ]
+
+    def prefer(self, fits: Sequence[Refit]) -> Any:
+        return self.run(kernels.prefer, Static(self.preference), [fit.score for fit in fits])
+
+    def probes(self, index: int, params: Params) -> list[Params]:
+        """The further values at which a family asks to be tried, for a block of trials."""
+        if self.models[index].probes is None:
+            return []
+        return jax.device_get(self.run(kernels.probes, self.placed[index], params))
+
+    def named(self, index: int, params: Params) -> Params:
+        """`Model.named` for a block of trials."""
+        shared = self.placed[index], Static(self.models[index].names)
+        return jax.device_get(self.run(kernels.named, shared, params))
+
+    def unnamed(self, index: int, values: Params) -> Params:
+        """`Model.unnamed` for a block of trials."""
+        shared = self.placed[index], Static(self.models[index].names)
+        return jax.device_get(self.run(kernels.unnamed, shared, values))
+
+    def blocks(self, trials: Trials, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Trials]]:
+        """Group rows into full blocks with one best model, so that none simulates it in vain."""
+        size = self.layout.trials
+        for best in np.unique(trials.best[rows]):
+            group = rows[trials.best[rows] == best]
+            for start in range(0, len(group), size):
+                part = group[start : start + size]
+                yield part, trials.take(np.resize(part, size))
+
+    def _trials(self, y: Any, key: np.ndarray, first: int, count: int) -> Trials:
+        starts = [self._each(model.start) for model in self.models]
+        fits = self.refit(y, starts, self._each(derive(key, 1)[0]), self._firsts(first))
+        flat = jax.tree.map(
+            lambda values: values.reshape(self.layout.size, *values.shape[2:])[:count],
+            jax.device_get((y, fits, self.prefer(fits))),
+        )
+        return Trials(derive(derive(key, 2), first + np.arange(count)), *flat)
+
+    def _each(self, tree: Any) -> Any:
+        return jax.tree.map(lambda value: np.stack([value] * self.layout.trials), tree)
+
+    def _firsts(self, first: int) -> np.ndarray:
+        return (first + self.layout.width * np.arange(self.layout.trials)).astype(np.uint32)

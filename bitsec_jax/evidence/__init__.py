@@ -1,0 +1,1 @@
+"""Other standards of evidence: tests of two models, and checks of fit."""

@@ -1,0 +1,1 @@
+"""Independent observations from one distribution."""

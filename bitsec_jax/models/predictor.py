@@ -1,0 +1,104 @@
+"""A linear predictor in orthonormal coordinates, which every regression family shares.
+
+A family's `params["coef"]` multiplies `design["basis"]`, so fits are well conditioned whatever
+the units. The named coefficients appear only in `report` and `accept`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.errors import InputError, listing
+from bitsec_jax.model import Design, Model, Params, checked_fixed
+from bitsec_jax.models.formula import Formula, model_matrix
+from bitsec_jax.numerics.linalg import Span, matvec, span
+
+# Below this novelty, a column has lost digits that centring its variable would save.
+_ILL_CONDITIONED = 1e-5
+
+
+def predict(params: Params, design: Design) -> Any:
+    """The linear predictor."""
+    return design["offset"] + matvec(design["basis"], params["coef"])
+
+
+def coefficients(params: Params, design: Design) -> list[Any]:
+    """The coefficients of the columns as the user wrote them."""
+    return list(design["to_named"] @ params["coef"])
+
+
+def coordinates(values: Sequence[Any], design: Design) -> Any:
+    """The inverse of `coefficients`, for values that begin with them."""
+    matrix = design["from_named"]
+    return sum((matrix[:, i] * values[i] for i in range(len(matrix))), np.zeros(len(matrix)))
+
+
+def with_formula(model: Model, formula: Formula, table: pd.DataFrame) -> Model:
+    """Give a model the predictor of a formula. See `with_columns`."""
+    matrix = model_matrix(formula, table)
+    estimated = [name for name in matrix if name not in model.design.fixed]
+    return with_columns(model, matrix, _steady_span(formula, table, matrix[estimated]))
+
+
+def with_columns(model: Model, matrix: pd.DataFrame, found: Span | None = None) -> Model:
+    """Give a model a predictor: `coef`, ahead of its own parameters, and the arrays for it.
+
+    Fixed coefficients join `design["offset"]`, and aliased columns are left out with a note.
+    """
+    own, fixed = list(model.names), model.design.fixed
+    if clash := [name for name in matrix if name in own]:
+        raise InputError(f"{clash[0]} is also a parameter's name. Write the term I({clash[0]}).")
+    checked_fixed(fixed, [*matrix.columns, *own])
+    values = matrix.to_numpy()
+    free = np.array([name not in fixed for name in matrix], dtype=bool)
+    basis, _, kept = found or span(values[:, free])
+    from_named = basis.T @ values[:, free][:, kept]
+    arrays = {
+        "basis": basis,
+        "offset": values @ np.array([fixed.get(name, 0.0) for name in matrix]),
+        "from_named": from_named,
+        "to_named": np.linalg.inv(from_named),
+    }
+    names = matrix.columns[free]
+    return replace(
+        model,
+        start={"coef": np.zeros(basis.shape[1]), **model.start},
+        design=replace(model.design, arrays={**model.design.arrays, **arrays}),
+        names=(*names[kept], *(name for name in own if name not in fixed)),
+        notes=model.notes + _aliasing_note(names[~kept]),
+    )
+
+
+def _aliasing_note(names: Sequence[str]) -> tuple[str, ...]:
+    if len(names) == 0:
+        return ()
+    return (f"{listing(names)} left out as aliased: the columns before hold the same information.",)
+
+
+def _steady_span(formula: Formula, table: pd.DataFrame, matrix: pd.DataFrame) -> Span:
+    """Span the columns, from centred variables where that gives the same space more exactly.
+
+    The fifth power of a calendar year differs from a quartic only in its last digits.
+    """
+    raw = matrix.to_numpy()
+    found = span(raw)
+    if found.novelty.min(initial=1) > _ILL_CONDITIONED:
+        return found
+    for name, centred in _far_from_zero(table, formula.columns).items():
+        trial = table.assign(**{name: centred})
+        try:
+            better = span(model_matrix(formula, trial)[matrix.columns].to_numpy())
+        except (InputError, KeyError):  # log(x), say, or C(x)
+            continue
+        left_over = raw - better.basis @ (better.basis.T @ raw)
+        if np.all(np.linalg.norm(left_over, axis=0) <= 1e-14 * np.linalg.norm(raw, axis=0)):
+            table, found = trial, better
+    return found
+
+
+def _far_from_zero(table: pd.DataFrame, columns: Sequence[str]) -> Mapping[str, pd.Series]:
+    numbers = table[list(columns)].select_dtypes("number")
+    return {name: x - x.mean() for name, x in numbers.items() if abs(x.mean()) > x.std()}

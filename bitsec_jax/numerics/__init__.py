@@ -1,0 +1,1 @@
+"""Samplers, optimisers and linear algebra that know nothing of models."""

@@ -1,0 +1,2 @@
+def maximise(*a):
+    raise NotImplementedError

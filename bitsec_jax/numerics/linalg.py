@@ -1,0 +1,55 @@
+"""Orthonormal bases, found once on the host, and small products that XLA can fuse."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+# A column is aliased when less than this share of its length is new.
+ALIASED = 1e-10
+# On the CPU a batched product this short is several times faster written out than as a dot.
+_SHORT = 8
+
+
+class Span(NamedTuple):
+    basis: np.ndarray  # orthonormal, a column for each one kept
+    novelty: np.ndarray  # the share of each column's length that the earlier ones leave over
+    kept: np.ndarray
+
+
+def span(columns: np.ndarray, tolerance: float = ALIASED) -> Span:
+    """Orthonormalise columns from left to right, skipping those that add nothing.
+
+    Pivoting would let the units decide which column is aliased, and turn the basis, and so
+    the replicates, when the units change.
+    """
+    rows = np.zeros((min(columns.shape), len(columns)))
+    novelty = np.zeros(columns.shape[1])
+    rank = 0
+    for index, column in enumerate(columns.T):
+        if rank == len(rows) or not column.any():
+            continue
+        # A power of two rescales without rounding.
+        rest = np.ldexp(column, -np.frexp(np.abs(column).max())[1])
+        length = np.linalg.norm(rest)
+        for _ in range(2):  # the second pass restores what rounding took from the first
+            rest = rest - (rows[:rank] @ rest) @ rows[:rank]
+        novelty[index] = np.linalg.norm(rest) / length
+        if novelty[index] > tolerance:
+            rows[rank] = rest / np.linalg.norm(rest)
+            rank += 1
+    return Span(np.ascontiguousarray(rows[:rank].T), novelty, novelty > tolerance)
+
+
+def matvec(matrix: Any, vector: Any) -> Any:
+    """`matrix @ vector`."""
+    if not 0 < len(vector) <= _SHORT:
+        return matrix @ vector
+    return sum(matrix[:, index] * vector[index] for index in range(len(vector)))
+
+
+def sum_squares(vector: Any) -> Any:
+    """`vector @ vector`."""
+    if len(vector) > _SHORT:
+        return jnp.sum(vector**2)
+    return sum(vector[index] ** 2 for index in range(len(vector)))

@@ -1,0 +1,102 @@
+"""Uniform, normal and gamma variates from JAX's keys, several times faster on a CPU.
+
+JAX runs Threefry as a loop on the CPU, which XLA can neither vectorise nor fuse. Written out,
+the same cipher costs about a fifth as much.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+Shape = tuple[int, ...]
+
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_PARITY = np.uint32(0x1BD11BDA)
+
+
+def threefry(key: Any, counter: Any) -> tuple[Any, Any]:
+    """Threefry-2x32-20 (Salmon et al. 2011) of `(0, counter)`, on NumPy or JAX uint32 arrays."""
+    first, second = key[..., 0], key[..., 1]
+    schedule = (first, second, first ^ second ^ _PARITY)
+    left, right = first, counter + second
+    for group in range(5):
+        for bits in _ROTATIONS[group % 2]:
+            left = left + right
+            right = ((right << bits) | (right >> (32 - bits))) ^ left
+        left = left + schedule[(group + 1) % 3]
+        right = right + schedule[(group + 2) % 3] + np.uint32(group + 1)
+    return left, right
+
+
+def as_key(words: ArrayLike) -> Array:
+    """A JAX key from its two words, whatever generator the caller has made the default."""
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def fold_in(key: Array, index: ArrayLike) -> Array:
+    """The same key as `jax.random.fold_in`. Draw from a key or fold it, never both."""
+    words = threefry(jax.random.key_data(key), jnp.asarray(index, jnp.uint32))
+    return as_key(jnp.stack(words, axis=-1))
+
+
+def _words(key: Array, shape: Shape, stream: ArrayLike) -> tuple[Array, Array]:
+    size = math.prod(shape)
+    counters = jnp.arange(size, dtype=jnp.uint32).reshape(shape)
+    return threefry(jax.random.key_data(key), counters + jnp.asarray(stream, jnp.uint32) * size)
+
+
+def _to_uniform(word: Array) -> Array:
+    return (word.view(jnp.int32).astype(float) + 0.5) * 2.0**-32 + 0.5
+
+
+def _to_normal(word: Array) -> Array:
+    # Single precision halves the cost. It cuts the tails at 5.4 sd, a mass of 6e-8.
+    centred = (word.view(jnp.int32).astype(jnp.float32) + 0.5) * np.float32(2**-31 - 2**-55)
+    return jax.lax.erf_inv(centred).astype(float) * math.sqrt(2)
+
+
+def uniform(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array:
+    """Uniforms strictly inside (0, 1). Streams of one key and shape are independent."""
+    return _to_uniform(_words(key, shape, stream)[1])
+
+
+def normal(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array:
+    """Standard normals, independent of the uniforms from the same key, shape and stream."""
+    return _to_normal(_words(key, shape, stream)[0])
+
+
+def gamma(key: Array, alpha: ArrayLike, shape: Shape = ()) -> Array:
+    """Exact gamma variates of unit scale, for shapes `alpha` that broadcast to `shape`."""
+    draws, log_boost = _marsaglia_tsang(key, jnp.asarray(alpha, float), shape)
+    return draws * jnp.exp(log_boost)
+
+
+def log_gamma(key: Array, alpha: ArrayLike, shape: Shape = ()) -> Array:
+    """The logarithms of `gamma`'s variates, which do not underflow at small shapes."""
+    draws, log_boost = _marsaglia_tsang(key, jnp.asarray(alpha, float), shape)
+    return jnp.log(draws) + log_boost
+
+
+def _marsaglia_tsang(key: Array, alpha: Array, shape: Shape) -> tuple[Array, Array]:
+    """Rejection sampling at a shape of at least 1, and the factor that undoes raising it."""
+    d = jnp.where(alpha < 1, alpha + 1, alpha) - 1 / 3
+    spread = 1 / jnp.sqrt(9 * d)
+
+    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        stream, accepted = state
+        z = normal(key, shape, stream)
+        v = (1 + spread * z) ** 3
+        passes = uniform(key, shape, stream) < jnp.exp(z**2 / 2 + d * (1 - v + jnp.log(v)))
+        return stream + 1, jnp.where(jnp.isnan(accepted) & passes, d * v, accepted)
+
+    def pending(state: tuple[Array, Array]) -> Array:
+        # An attempt succeeds 95% of the time or more, so only an invalid shape meets the cap.
+        return jnp.any(jnp.isnan(state[1])) & (state[0] < 40)
+
+    _, draws = jax.lax.while_loop(pending, attempt, (jnp.uint32(1), jnp.full(shape, jnp.nan)))
+    return draws, jnp.where(alpha < 1, jnp.log(uniform(key, shape)) / alpha, 0.0)

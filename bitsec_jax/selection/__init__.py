@@ -1,0 +1,1 @@
+"""The public calls on one data set: `fit`, `compare` and `select`."""

@@ -1,0 +1,146 @@
+"""The options that the public calls share, checked once and put in the engine's terms."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import wraps
+from numbers import Integral, Real
+from typing import Any, ParamSpec, TypeVar
+
+import cloudpickle
+import jax
+
+from bitsec_jax.engine import criteria, rules
+from bitsec_jax.engine.criteria import Penalised, Scorer
+from bitsec_jax.engine.negligible import Box
+from bitsec_jax.errors import InputError, listing, unknown
+from bitsec_jax.model import Model, limits
+
+MOST_REPLICATES = 10_000_000
+
+_PENALTIES = {name: getattr(criteria, name) for name in ("aic", "aicc", "bic")}
+_RULES = {
+    name: getattr(rules, name) for name in ("strict", "thesis", "best", "delta10", "random_rival")
+}
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def in_float64(call: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Run a public call in float64, and leave the caller's JAX settings as they were."""
+
+    @wraps(call)
+    def scoped(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        with (
+            jax.enable_x64(True),
+            jax.numpy_rank_promotion("allow"),
+            jax.numpy_dtype_promotion("standard"),
+            jax.debug_nans(False),  # NaN is how a fit reports failure
+        ):
+            return call(*args, **kwargs)
+
+    return scoped
+
+
+class Portable(dict[str, Any]):
+    """Options that pickle even when they are lambdas."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (cloudpickle.dumps(dict(self)),)
+
+
+def _restore(state: bytes) -> Portable:
+    return Portable(cloudpickle.loads(state))
+
+
+def name_of(option: Any) -> str:
+    """The name of a criterion or rule that may be a function."""
+    return option.lower() if isinstance(option, str) else getattr(option, "__name__", repr(option))
+
+
+def whole(name: str, value: Any, least: int, most: int) -> int:
+    """Check a count. 1e6 is as good as 1_000_000."""
+    integral = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not integral or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if value > most:
+        raise InputError(f"{name} = {int(value):,} is more than the limit of {most:,}.")
+    return int(value)
+
+
+def checked_seed(seed: Any) -> int:
+    return whole("seed", seed, 0, 2**128)
+
+
+def share(name: str, value: Any) -> float:
+    """Check a probability."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise InputError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def checked_replicates(replicates: Any, alpha: float | None = None) -> int:
+    replicates = whole("replicates", replicates, 1, MOST_REPLICATES)
+    if alpha is not None and 1 / (replicates + 1) > alpha:
+        raise InputError(
+            f"With {replicates} replicates no p-value could reach alpha = {alpha:g}. "
+            f"Use at least {math.ceil(1 / alpha) - 1} replicates."
+        )
+    return replicates
+
+
+def checked_rule(rule: Any, known: Mapping[str, rules.Rule] = _RULES) -> rules.Rule:
+    if callable(rule):
+        return rule
+    if name_of(rule) not in known:
+        raise unknown("rule", rule, known)
+    return known[name_of(rule)]
+
+
+def scorers(criterion: Any, models: Mapping[str, Model], priors: Any) -> list[Scorer]:
+    """A scorer for each model."""
+    name = name_of(criterion)
+    if not callable(criterion) and name not in _PENALTIES:
+        raise unknown("criterion", criterion, _PENALTIES)
+    if name == "aicc" and (large := [repr(m) for m, it in models.items() if it.n <= it.k + 1]):
+        n = next(iter(models.values())).n
+        raise InputError(
+            f"AICc needs n > k + 1, and {n:.0f} observations are too few for {listing(large)}. "
+            "Leave those models out, or add data."
+        )
+    return [Penalised(criterion if callable(criterion) else _PENALTIES[name])] * len(models)
+
+
+def boxes(negligible: Any, models: Mapping[str, Model]) -> dict[int, Box]:
+    """Check `negligible`, and key it by the models' positions."""
+    example = "{'directed': {'drift': (-0.2, 0.2)}}"
+    negligible = {} if negligible is None else negligible
+    if not isinstance(negligible, Mapping) or not all(
+        isinstance(box, Mapping) and box for box in negligible.values()
+    ):
+        raise InputError(f"negligible maps models to intervals of parameters, as in {example}.")
+    checked = {}
+    for name, box in negligible.items():
+        if name not in models:
+            raise unknown("model in negligible", name, models)
+        checked[list(models).index(name)] = {
+            parameter: _interval(models[name], parameter, ends) for parameter, ends in box.items()
+        }
+    return checked
+
+
+def _interval(model: Model, name: str, ends: Any) -> tuple[float, float]:
+    if name not in model.names:
+        raise unknown("estimated parameter in negligible", name, model.names)
+    try:
+        low, high = map(float, limits(ends))
+    except (TypeError, ValueError):
+        low = high = math.nan
+    least, most = limits(model.bounds.get(name, (None, None)))
+    if not low < high or (low <= least and high >= most) or low >= most or high <= least:
+        raise InputError(
+            f"The negligible interval of {name} must be (low, high) with low < high, and hold "
+            f"some but not all of its values. It is {ends!r}."
+        )
+    # An end at the parameter's bound has nothing beyond it to simulate.
+    return (low if low > least else -math.inf), (high if high < most else math.inf)

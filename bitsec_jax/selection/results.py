@@ -1,0 +1,172 @@
+"""What `fit`, `compare` and `select` return: plain Python and NumPy values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.errors import InputError, unknown
+from bitsec_jax.result import Result
+from bitsec_jax.selection.data import Problem
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Result):
+    """One model's maximum-likelihood fit. `params` includes those that the user fixed."""
+
+    loglik: float
+    k: int
+    n: int
+    params: dict[str, Any]
+    notes: tuple[str, ...]
+    problem: Problem
+
+    def table(self) -> pd.DataFrame:
+        """The estimates, indexed by parameter."""
+        return pd.DataFrame({"estimate": self.params}).rename_axis("parameter")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Result):
+    """Every model's fit and score. Mappings are keyed by the models' names.
+
+    `details` holds what a criterion adds to the table, such as a Monte Carlo error.
+    """
+
+    best: str
+    n: int
+    criterion: str
+    k: dict[str, int]
+    loglik: dict[str, float]
+    scores: dict[str, float]
+    params: dict[str, dict[str, Any]]
+    details: dict[str, dict[str, float]]
+    notes: tuple[str, ...]
+    problem: Problem
+
+    def table(self) -> pd.DataFrame:
+        """A row for each model. `delta` is its score less the best score."""
+        table = pd.DataFrame({"k": self.k, "loglik": self.loglik, "score": self.scores})
+        table["delta"] = table["score"] - self.scores[self.best]
+        table["weight"] = self.weights()
+        table["evidence_ratio"] = [self.evidence_ratio(self.best, name) for name in self.scores]
+        return table.join(pd.DataFrame(self.details).T).rename_axis("model")
+
+    def weights(self, prior_odds: Mapping[str, float] | None = None) -> pd.Series:
+        """Akaike weights; or, under BIC and `marginal`, posterior probabilities.
+
+        `prior_odds` gives models' relative prior probabilities, with 1 for those left out.
+        """
+        odds = pd.Series(1.0, index=list(self.scores))
+        for name, value in (prior_odds or {}).items():
+            if not 0 < value < np.inf:
+                raise InputError(f"The prior odds of {name!r} must be positive, not {value!r}.")
+            odds[self._known(name)] = value
+        scores = pd.Series(self.scores)
+        relative = odds * np.exp((scores.min() - scores) / 2)
+        return relative / relative.sum()
+
+    def evidence_ratio(self, first: str, second: str) -> float:
+        """How many times the weight of `first` is that of `second`."""
+        difference = self.scores[self._known(second)] - self.scores[self._known(first)]
+        with np.errstate(over="ignore"):
+            return float(np.exp(difference / 2))
+
+    def bayes_factor(self, first: str, second: str) -> float:
+        """The Bayes factor for `first` over `second`; under BIC, Schwarz's approximation to it."""
+        if self.criterion not in ("marginal", "bic"):
+            raise InputError(
+                f"Bayes factors need the criterion 'marginal' or 'bic', not {self.criterion!r}. "
+                "For the others, use evidence_ratio."
+            )
+        return self.evidence_ratio(first, second)
+
+    def support(self) -> pd.Series:
+        """Burnham and Anderson's bands. They name none for differences of 2 to 4 or 7 to 10."""
+        bands = {
+            2: "substantial",
+            4: "between substantial and considerably less",
+            7: "considerably less",
+            10: "between considerably less and essentially none",
+            np.inf: "essentially none",
+        }
+        return pd.cut(self.table()["delta"], [-np.inf, *bands], labels=list(bands.values()))
+
+    def _known(self, name: str) -> str:
+        if name not in self.scores:
+            raise unknown("model", name, self.scores)
+        return name
+
+
+@dataclass(frozen=True, eq=False)
+class Rival:
+    """The case against one model that did not score best.
+
+    Attributes:
+        p_value, p_value_se: under the rule in use, and its Monte Carlo error.
+        threshold, observed, differences: the rule's critical value, its statistic, and the
+            statistic in the replicates that gave the p-value. Under `strict` it is the rival's
+            delta, which must exceed the threshold; under `thesis` it is the best model's delta,
+            which must fall below it. A failed replicate is NaN.
+        corrected: the bias-corrected parameters, at which the rest are simulated.
+        p_best_wins, alpha_prime, thesis_threshold, thesis_p_value: the thesis's quantities.
+        thesis_differences, conditional_differences: the best model's delta in every replicate,
+            and in those that it wins.
+        contains_best: whether the best model is a special case of this one.
+    """
+
+    p_value: float
+    p_value_se: float
+    ruled_out: bool
+    threshold: float
+    observed: float
+    differences: np.ndarray
+    corrected: dict[str, Any]
+    p_best_wins: float
+    alpha_prime: float
+    thesis_threshold: float
+    thesis_p_value: float
+    thesis_differences: np.ndarray
+    conditional_differences: np.ndarray
+    contains_best: bool
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Selection(Comparison):
+    """A comparison and its verdict. `rivals` is empty under rules that need no bootstrap.
+
+    Attributes:
+        decision: the one model left, or None.
+        plausible: the models not ruled out, best first.
+        simplest: the plausible model with the fewest parameters.
+        p_value: the largest among the rivals; NaN without a bootstrap.
+        corrected: each model's bias-corrected parameters.
+        tied: the rivals whose score equals the best.
+        simulated, failed: data sets drawn in all, and those with a failed fit.
+    """
+
+    decision: str | None
+    plausible: list[str]
+    simplest: str | None
+    p_value: float
+    rivals: dict[str, Rival]
+    corrected: dict[str, dict[str, Any]]
+    tied: list[str]
+    simulated: int
+    failed: int
+    alpha: float
+    rule: str
+    replicates: int
+    seed: int
+    negligible: Mapping[str, Any] | None
+    options: dict[str, Any]  # as given, so that a study can repeat them
+
+    def table(self) -> pd.DataFrame:
+        """The comparison's table, with the p-value and threshold of the rule in use."""
+        table = super().table()
+        for column, of_best in (("p_value", 1.0), ("p_value_se", 0.0), ("threshold", np.nan)):
+            values = {name: getattr(rival, column) for name, rival in self.rivals.items()}
+            table[column] = pd.Series({self.best: of_best, **values} if values else {}, dtype=float)
+        return table

@@ -1,0 +1,85 @@
+"""The case against each rival of one selection: thresholds and bootstrap distributions."""
+
+import math
+
+import numpy as np
+
+from bitsec_jax.engine import rules
+from bitsec_jax.engine.kernels import TIE
+from bitsec_jax.engine.method import Evidence
+from bitsec_jax.model import Model
+from bitsec_jax.selection.comparing import first_row, plain
+from bitsec_jax.selection.results import Rival
+
+
+def describe_rival(
+    evidence: Evidence, index: int, model: Model, rule: rules.Rule, alpha: float, out: np.ndarray
+) -> Rival:
+    """Describe a rival by the thesis's statistic under its rules, and otherwise by `strict`'s."""
+    of_best = [sample.best for sample in evidence.samples(index, "corrected")]
+    thesis_deltas, thesis_threshold = _hardest(evidence, index, of_best, evidence.best, -1, alpha)
+    thesis_threshold = min(thesis_threshold, 0.0)
+    if rule in (rules.thesis, rules.random_rival):
+        p, deltas, threshold = evidence.thesis[0, index], thesis_deltas, thesis_threshold
+        observed = evidence.delta(evidence.best)[0]
+    else:
+        own = [sample.rival for sample in evidence.strict_samples(index)]
+        deltas, threshold = _hardest(evidence, index, own, index, 1, alpha)
+        p, observed = evidence.strict[0, index], evidence.delta(index)[0]
+    conditional = thesis_deltas[thesis_deltas < -TIE]
+    p_best_wins = len(conditional) / len(thesis_deltas)
+    return Rival(
+        p_value=float(p),
+        p_value_se=math.sqrt(p * (1 - p) / len(deltas)),
+        ruled_out=bool(out[index]),
+        threshold=threshold,
+        observed=float(observed),
+        differences=deltas,
+        corrected=plain(model, first_row(evidence.corrected(index))),
+        p_best_wins=p_best_wins,
+        alpha_prime=alpha / max(p_best_wins, alpha),
+        thesis_threshold=thesis_threshold,
+        thesis_p_value=float(evidence.thesis[0, index]),
+        thesis_differences=thesis_deltas,
+        conditional_differences=conditional,
+        contains_best=contains_best(evidence, index),
+    )
+
+
+def contains_best(evidence: Evidence, rival: int) -> bool:
+    """Whether a larger model fits every data set from the best one at least as well."""
+    models, (fits, _) = evidence.contest.models, evidence.from_best
+    if models[rival].k <= models[evidence.best].k:
+        return False
+    gain = np.asarray(fits[rival].loglik) - np.asarray(fits[evidence.best].loglik)
+    return bool(np.any(gain > 0) and not np.any(gain < -1e-3))
+
+
+def _hardest(
+    evidence: Evidence, rival: int, samples: list, model: int, sign: int, alpha: float
+) -> tuple[np.ndarray, float]:
+    """The sample with the largest p-value, and the threshold that the delta must pass in all."""
+    observed = evidence.delta(model)
+    hardest = max(samples, key=lambda deltas: evidence.tail(deltas, observed, sign)[0])
+    critical = max(_critical(evidence, deltas, sign, alpha) for deltas in samples)
+    if evidence.tied[0, rival]:
+        critical = max(critical, sign * observed[0])
+    return np.array(hardest)[0], float(sign * critical)
+
+
+def _critical(evidence: Evidence, deltas: np.ndarray, sign: int, alpha: float) -> float:
+    """The value of `sign * delta` beyond which the p-value is at most alpha."""
+    values = sign * np.asarray(deltas)[0]
+    values[np.isnan(values)] = np.inf
+    rank = len(values) - math.floor(alpha * (len(values) + 1) + 1e-9)
+    critical = np.partition(values, rank)[rank] + TIE
+    if not evidence.settings.smooth or not np.isfinite(critical):
+        return critical
+    from scipy.optimize import brentq  # slow to import, and seldom needed
+
+    def excess(value: float) -> float:
+        return evidence.tail(deltas, np.array([sign * value]), sign)[0] - alpha
+
+    finite = values[np.isfinite(values)]
+    reach = 10 * (np.ptp(finite) + TIE)
+    return brentq(excess, finite.min() - reach, finite.max() + reach)

@@ -1,0 +1,92 @@
+"""`select`: name the best model only when every rival can be ruled out."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from bitsec_jax.engine import rules
+from bitsec_jax.engine.contest import Contest
+from bitsec_jax.engine.method import Evidence, Settings
+from bitsec_jax.model import Model
+from bitsec_jax.selection import options
+from bitsec_jax.selection.comparing import first_row, observe, plain
+from bitsec_jax.selection.data import checked_models, prepare
+from bitsec_jax.selection.results import Selection
+from bitsec_jax.selection.rivals import describe_rival
+
+
+@options.in_float64
+def select(
+    y: Any,
+    models: Mapping[str, Model],
+    *,
+    data: Any = None,
+    criterion: str | Callable[..., Any] = "aic",
+    alpha: float = 0.05,
+    rule: str | rules.Rule = "strict",
+    replicates: int = 1999,
+    negligible: Mapping[str, Mapping[str, tuple[float, float]]] | None = None,
+    priors: Mapping[str, Callable[..., Any]] | None = None,
+    seed: int = 0,
+    preference: Callable[..., Any] | None = None,
+    smooth: bool = False,
+) -> Selection:
+    """Choose among models, and decide only when the chance of a wrong decision is at most alpha.
+
+    Args:
+        y: the response: an array or list, or the name of a column of `data`.
+        models: the candidates, by name. One of them is assumed to be true.
+        data: a DataFrame or a mapping of columns.
+        criterion: "aic", "aicc", "aicc2", "bic", "eic", "dic", "marginal", or a function of
+            `(loglik, k, n)`. Lower scores are better.
+        alpha: the error rate to hold.
+        rule: "strict", "thesis", "random_rival", "best", "delta10", or a function of
+            `(evidence, alpha)`. Only "strict" holds the error rate in general.
+        replicates: data sets simulated for each rival and parameter value.
+        negligible: for a rival, intervals within which its parameters do not matter, as in
+            `{"directed": {"drift": (-0.2, 0.2)}}`. It lets a special case be decided.
+        priors: for "dic" and "marginal": each model's log prior density, a function of `params`.
+        seed: the same seed gives the same result.
+        preference: a JAX function from the scores to the index of the best; the lowest if None.
+        smooth: spread each replicate over a normal kernel before counting.
+    """
+    alpha, decide = options.share("alpha", alpha), options.checked_rule(rule)
+    bootstrap = decide not in rules.WITHOUT_BOOTSTRAP
+    replicates = options.checked_replicates(replicates, alpha if bootstrap else None)
+    problem = prepare(y, checked_models(models), data)
+    names, bound = list(problem.bound), list(problem.bound.values())
+    settings = Settings(replicates, options.boxes(negligible, problem.bound), smooth)
+    scorers = options.scorers(criterion, problem.bound, priors)
+    contest = Contest.of(bound, scorers, preference, replicates=replicates if bootstrap else 1)
+    trials, comparison = observe(problem, contest, seed, criterion)
+
+    evidence = Evidence(contest, trials, settings)
+    out = rules.ruled_out(decide, evidence, alpha)[0]
+    rivals, corrected = {}, {}
+    if bootstrap:
+        for index in evidence.rivals:
+            rivals[names[index]] = describe_rival(evidence, index, bound[index], decide, alpha, out)
+        for index, name in enumerate(names):
+            corrected[name] = plain(bound[index], first_row(evidence.corrected(index)))
+    plausible = [names[i] for i in np.argsort(trials.scores[0], kind="stable") if not out[i]]
+    return Selection(
+        **comparison,
+        decision=plausible[0] if len(plausible) == 1 else None,
+        plausible=plausible,
+        simplest=min(plausible, key=comparison["k"].get, default=None),
+        p_value=max((rival.p_value for rival in rivals.values()), default=np.nan),
+        rivals=rivals,
+        corrected=corrected,
+        tied=[names[index] for index in evidence.rivals if evidence.tied[0, index]],
+        simulated=int(evidence.simulated[0]),
+        failed=int(evidence.failed[0]),
+        alpha=alpha,
+        rule=options.name_of(rule),
+        replicates=replicates,
+        seed=int(seed),
+        negligible=negligible,
+        options=options.Portable(
+            criterion=criterion, rule=rule, priors=priors, preference=preference, smooth=smooth
+        ),
+    )

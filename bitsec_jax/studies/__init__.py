@@ -1,0 +1,1 @@
+"""The public calls that simulate many data sets: studies, audits and sample sizes."""
