@@ -16,7 +16,7 @@ _HOMES = {
     "select": "selection.selecting",
     "select_many": "selection.many",
     "study": "studies.studying",
-    "confusion": "studies.confusing",
+    "confusion": "studies.studying",
     "audit": "studies.auditing",
     "sample_size": "studies.planning",
     "likelihood_ratio": "evidence.ratio_tests",

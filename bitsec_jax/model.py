@@ -72,6 +72,8 @@ class Model:
         ordered: whether the order of the rows matters, so that none may be dropped.
         residuals: `(key, params, y, design) ->` values that are independent standard normals
             under the model, for `diagnose`.
+        restarts: further starts for L-BFGS, where the likelihood may have several peaks. Each
+            gives the values in which it differs from `start`.
 
     The other fields are for the authors of families: see docs/architecture.md.
     """
@@ -85,6 +87,7 @@ class Model:
     discrete: bool = False
     ordered: bool = False
     residuals: Callable[..., Any] | None = None
+    restarts: Sequence[Mapping[str, Any]] = ()
 
     # (params, y, design) -> standardised random effects, for `diagnose`.
     effects: Callable[..., Any] | None = None
@@ -120,9 +123,9 @@ class Model:
 
     def sample(self, key: Array, params: Params) -> Any:
         """Simulate one data set."""
-        return self.shape(self.noise(key, self.design) if self.noise else key, params)
+        return self.from_noise(self.noise(key, self.design) if self.noise else key, params)
 
-    def shape(self, noise: Any, params: Params) -> Any:
+    def from_noise(self, noise: Any, params: Params) -> Any:
         """Turn noise, or a key if the model declares no noise, into one data set."""
         return self.simulate(noise, {**params, **self.design.fixed}, self.design)
 
@@ -136,7 +139,8 @@ class Model:
         if not self.start:
             found: Any = {}
         elif self.fit is None:
-            found = maximise(lambda params: self.evaluate(params, y), start, self.bounds)
+            starts = [start, self.start, *self.restarts]
+            found = maximise(lambda params: self.evaluate(params, y), starts, self.bounds)
         else:
             found = self.fit(y, replace(self.design, start=start))
         params, loglik = found if isinstance(found, tuple) else (found, None)
@@ -170,6 +174,10 @@ class Model:
             named = self.accept([named[name] for name in self.names], self.design)
         return {name: named[name] for name in self.start}
 
+    def shape_of(self, name: str) -> tuple[int, ...]:
+        """The shape of a named parameter. Only users' own models have arrays among them."""
+        return () if self.report else np.shape(self.start.get(name, 0))
+
     def __repr__(self) -> str:
         return self.label or f"Model({', '.join(self.start)})"
 
@@ -182,7 +190,7 @@ def _unpickle(state: bytes) -> Model:
     return Model(**cloudpickle.loads(state))
 
 
-_DATA = ["start", "bounds", "support", "design", "k", "n"]
+_DATA = ["start", "restarts", "bounds", "support", "design", "k", "n"]
 _CODE = ["simulate", "loglik", "fit", "discrete", "residuals", "effects", "noise", "probes"]
 _CODE += ["report", "accept"]
 _HOST = [entry.name for entry in fields(Model) if entry.name not in _DATA + _CODE]
@@ -227,6 +235,10 @@ def bind(model: Model, table: pd.DataFrame) -> Model:
     return replace(
         model,
         start=start,
+        restarts=[
+            {name: np.asarray(other.get(name, start[name]), float) for name in free}
+            for other in model.restarts
+        ],
         bounds={name: _floats(model.bounds[name]) for name in free if name in model.bounds},
         support=_floats(model.support),
         given=model.given or model.design.fixed,

@@ -40,6 +40,14 @@ class Trials(NamedTuple):
     def take(self, rows: Any) -> "Trials":
         return jax.tree.map(lambda values: values[rows], self)
 
+    def blocks(self, rows: np.ndarray, size: int | None) -> Iterator[tuple[np.ndarray, "Trials"]]:
+        """Group rows by their best model, which is no rival, and pad each block to `size`."""
+        for best in np.unique(self.best[rows]):
+            group = rows[self.best[rows] == best]
+            for start in range(0, len(group), size or len(group)):
+                part = group[start:][:size]
+                yield part, self.take(np.resize(part, size or len(part)))
+
 
 @dataclass(frozen=True)
 class Contest:
@@ -86,8 +94,8 @@ class Contest:
 
     def generate(self, truth: int, params: Params, key: np.ndarray, rows: range) -> Trials:
         """Simulate and fit the trials with these indices, which must fit in one block."""
-        noise = self.noise(truth, self._each(derive(key, 0)[0]), self._firsts(rows.start))
-        y = self.run(kernels.simulate, self.placed[truth], noise, self._each(params))
+        noise = self.noise(truth, self.for_each_trial(derive(key, 0)[0]), self._firsts(rows.start))
+        y = self.run(kernels.simulate, self.placed[truth], noise, self.for_each_trial(params))
         return self._trials(y, key, rows.start, len(rows))
 
     def noise(self, source: int, words: np.ndarray, first: np.ndarray) -> Any:
@@ -124,26 +132,17 @@ class Contest:
         shared = self.placed[index], Static(self.models[index].names)
         return jax.device_get(self.run(kernels.unnamed, shared, values))
 
-    def blocks(self, trials: Trials, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Trials]]:
-        """Group rows into full blocks with one best model, so that none simulates it in vain."""
-        size = self.layout.trials
-        for best in np.unique(trials.best[rows]):
-            group = rows[trials.best[rows] == best]
-            for start in range(0, len(group), size):
-                part = group[start : start + size]
-                yield part, trials.take(np.resize(part, size))
-
     def _trials(self, y: Any, key: np.ndarray, first: int, count: int) -> Trials:
-        starts = [self._each(model.start) for model in self.models]
-        fits = self.refit(y, starts, self._each(derive(key, 1)[0]), self._firsts(first))
+        starts = [self.for_each_trial(model.start) for model in self.models]
+        fits = self.refit(y, starts, self.for_each_trial(derive(key, 1)[0]), self._firsts(first))
         flat = jax.tree.map(
             lambda values: values.reshape(self.layout.size, *values.shape[2:])[:count],
             jax.device_get((y, fits, self.prefer(fits))),
         )
         return Trials(derive(derive(key, 2), first + np.arange(count)), *flat)
 
-    def _each(self, tree: Any) -> Any:
-        return jax.tree.map(lambda value: np.stack([value] * self.layout.trials), tree)
+    def for_each_trial(self, tree: Any) -> Any:
+        return jax.tree.map(lambda value: np.repeat([value], self.layout.trials, 0), tree)
 
     def _firsts(self, first: int) -> np.ndarray:
         return (first + self.layout.width * np.arange(self.layout.trials)).astype(np.uint32)

@@ -72,7 +72,7 @@ def draw(shared: tuple[Static, Any, Static], words: Array, first: Array) -> Any:
 
 @kernel
 def simulate(model: Model, noise: Any, params: Params) -> Any:
-    y = jax.vmap(model.shape, (0, None))(noise, params)
+    y = jax.vmap(model.from_noise, (0, None))(noise, params)
     return jax.tree.map(lambda values: values.astype(float), y)
 
 
@@ -99,9 +99,9 @@ def lowest(scores: Array) -> Array:
 
 @kernel
 def prefer(preference: Static, scores: Sequence[Array]) -> Array:
-    """The index of the best model in each replicate, or -1 where a fit failed."""
-    failed = reduce(jnp.logical_or, map(jnp.isnan, scores))
-    return jnp.where(failed, -1, jax.vmap(preference.value)(jnp.stack(scores, axis=-1)))
+    """The best model in each replicate: -1 where a fit failed, or none can produce the data."""
+    unusable = ~(reduce(jnp.minimum, scores) < jnp.inf)
+    return jnp.where(unusable, -1, jax.vmap(preference.value)(jnp.stack(scores, axis=-1)))
 
 
 @kernel

@@ -81,7 +81,10 @@ class Evidence:
             if estimate:
                 fits, winner = self.from_best if model == self.best else self._explore(model)
                 mean = self._mean(model, fits[model], winner, self.best)
-                self._corrected[model] = _reflect(self.contest.models[model], estimate, mean)
+                reflected = {name: 2 * estimate[name] - mean[name] for name in estimate}
+                self._corrected[model] = held_inside(
+                    self.contest.models[model], reflected, estimate
+                )
         return self._corrected[model]
 
     def mimic(self, rival: int) -> Params:
@@ -176,10 +179,11 @@ class Evidence:
         self.failed += possible * np.asarray(failed, int)
 
 
-def _reflect(model: Model, estimate: Params, mean: Params) -> Params:
-    """2 * estimate - mean, keeping at least a tenth of the estimate's distance from a bound."""
-    corrected = {name: 2 * estimate[name] - mean[name] for name in estimate}
+def held_inside(model: Model, moved: Params, origin: Params) -> Params:
+    """Moved parameters that keep at least a tenth of their distance from each bound."""
+    held = dict(moved)
     for name, interval in model.bounds.items():
-        low, high = (0.9 * limit + 0.1 * estimate[name] for limit in limits(interval))
-        corrected[name] = np.clip(corrected[name], low, high)
-    return corrected
+        low, high = limits(interval)
+        nearest = (0.9 * limit + 0.1 * origin[name] for limit in (low, high))
+        held[name] = np.clip(np.clip(moved[name], *nearest), low, high)  # the second for rounding
+    return held

@@ -14,6 +14,12 @@ from bitsec_jax.errors import InputError
 Rule = Callable[[Evidence, float], np.ndarray]
 
 
+def without_bootstrap(rule: Rule) -> Rule:
+    """Mark a rule that looks only at the observed fits."""
+    rule.bootstraps = False  # type: ignore[attr-defined]
+    return rule
+
+
 def strict(evidence: Evidence, alpha: float) -> np.ndarray:
     return evidence.strict <= alpha
 
@@ -29,16 +35,20 @@ def random_rival(evidence: Evidence, alpha: float) -> np.ndarray:
     return (p <= alpha)[:, None] & ~evidence.tied
 
 
+@without_bootstrap
 def best(evidence: Evidence, alpha: float) -> np.ndarray:
     return ~evidence.tied
 
 
+@without_bootstrap
 def delta10(evidence: Evidence, alpha: float) -> np.ndarray:
     """Burnham and Anderson's rule of thumb."""
     return evidence.scores - evidence.scores[:, [evidence.best]] > 10
 
 
-WITHOUT_BOOTSTRAP = best, delta10
+def bootstraps(rule: Rule) -> bool:
+    """Whether a rule may ask for replicates."""
+    return getattr(rule, "bootstraps", True)
 
 
 def ruled_out(rule: Rule, evidence: Evidence, alpha: float) -> np.ndarray:

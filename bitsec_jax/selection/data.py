@@ -1,6 +1,6 @@
 """The user's response and covariates, checked once and tied to the models."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -60,6 +60,11 @@ def as_table(data: Any) -> pd.DataFrame:
         data = pd.DataFrame(columns)
     check_size(len(data))
     return data.set_axis(pd.RangeIndex(1, len(data) + 1))
+
+
+def resizer(table: pd.DataFrame) -> Callable[[int], pd.DataFrame]:
+    """A function from n to a table that repeats or thins these rows evenly, in their order."""
+    return lambda n: table.iloc[(2 * np.arange(n) + 1) * len(table) // (2 * n)]
 
 
 def check_size(n: int) -> None:
@@ -155,6 +160,16 @@ def covariates(models: dict[str, Model], table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=table.index)
 
 
+def complete_covariates(models: dict[str, Model], table: pd.DataFrame) -> pd.DataFrame:
+    """`covariates` for a study, where dropping a row would change n."""
+    table = covariates(models, table)
+    for name, column in table.items():
+        _refuse_infinite(column)
+        if column.hasnans:
+            raise InputError(f"{name} is missing in row {column.isna().idxmax()}. Remove that row.")
+    return table
+
+
 def _plain(column: pd.Series) -> pd.Series:
     kind = column.dtype.kind
     if kind in "mM":
@@ -180,7 +195,7 @@ def _complete_rows(
     missing = np.zeros(len(response), bool)
     gaps = []
     for column in [response, *(column for _, column in table.items())]:
-        refuse_infinite(column)
+        _refuse_infinite(column)
         if column.hasnans:
             missing |= column.isna().to_numpy()
             gaps.append(column.name)
@@ -196,7 +211,7 @@ def _complete_rows(
     return ~missing, [f"Dropped {rows} for all models: a value of {where} is missing."]
 
 
-def refuse_infinite(column: pd.Series) -> None:
+def _refuse_infinite(column: pd.Series) -> None:
     if column.dtype.kind == "f" and (infinite := np.isinf(column.to_numpy())).any():
         row = column.index[infinite][0]
         raise InputError(f"{column.name} is infinite in row {row}. Correct or remove that row.")

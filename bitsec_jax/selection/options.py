@@ -18,7 +18,7 @@ from bitsec_jax.model import Model, limits
 MOST_REPLICATES = 10_000_000
 
 _PENALTIES = {name: getattr(criteria, name) for name in ("aic", "aicc", "bic")}
-_RULES = {
+RULES = {
     name: getattr(rules, name) for name in ("strict", "thesis", "best", "delta10", "random_rival")
 }
 
@@ -89,7 +89,7 @@ def checked_replicates(replicates: Any, alpha: float | None = None) -> int:
     return replicates
 
 
-def checked_rule(rule: Any, known: Mapping[str, rules.Rule] = _RULES) -> rules.Rule:
+def checked_rule(rule: Any, known: Mapping[str, rules.Rule] = RULES) -> rules.Rule:
     if callable(rule):
         return rule
     if name_of(rule) not in known:

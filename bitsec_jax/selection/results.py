@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+import bitsec_jax
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.result import Result
-from bitsec_jax.selection.data import Problem
+from bitsec_jax.selection.data import Problem, resizer
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -170,3 +171,24 @@ class Selection(Comparison):
             values = {name: getattr(rival, column) for name, rival in self.rivals.items()}
             table[column] = pd.Series({self.best: of_best, **values} if values else {}, dtype=float)
         return table
+
+    def study(self, truth: str | None = None, **changes: Any) -> Any:
+        """`study` of these models, design and options; by default, of the best at its estimates."""
+        return bitsec_jax.study(self.problem.models, **self._at(truth, n=self.n) | changes)
+
+    def sample_size(self, truth: str | None = None, **changes: Any) -> Any:
+        """`sample_size` for these models and options; by default, for the best at its estimates."""
+        return bitsec_jax.sample_size(self.problem.models, **self._at(truth) | changes)
+
+    def audit(self, **changes: Any) -> Any:
+        """`audit` of these models, design and options, around the estimates."""
+        given = self._repeat(around=self.params, n=self.n)
+        return bitsec_jax.audit(self.problem.models, **given | changes)
+
+    def _at(self, truth: str | None, **more: Any) -> dict[str, Any]:
+        truth = self._known(truth or self.best)
+        return self._repeat(truth=truth, params=self.params[truth], **more)
+
+    def _repeat(self, **more: Any) -> dict[str, Any]:
+        chosen = {"alpha": self.alpha, "seed": self.seed, "negligible": self.negligible}
+        return {**self.options, **chosen, "data": resizer(self.problem.table), **more}

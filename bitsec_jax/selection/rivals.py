@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bitsec_jax.engine import rules
-from bitsec_jax.engine.kernels import TIE
+from bitsec_jax.engine.kernels import TIE, Refit
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.model import Model
 from bitsec_jax.selection.comparing import first_row, plain
@@ -28,6 +28,8 @@ def describe_rival(
         p, observed = evidence.strict[0, index], evidence.delta(index)[0]
     conditional = thesis_deltas[thesis_deltas < -TIE]
     p_best_wins = len(conditional) / len(thesis_deltas)
+    larger = model.k > evidence.contest.models[evidence.best].k
+    fits, _ = evidence.from_best
     return Rival(
         p_value=float(p),
         p_value_se=math.sqrt(p * (1 - p) / len(deltas)),
@@ -42,17 +44,14 @@ def describe_rival(
         thesis_p_value=float(evidence.thesis[0, index]),
         thesis_differences=thesis_deltas,
         conditional_differences=conditional,
-        contains_best=contains_best(evidence, index),
+        contains_best=larger and contains(fits[index], fits[evidence.best]),
     )
 
 
-def contains_best(evidence: Evidence, rival: int) -> bool:
-    """Whether a larger model fits every data set from the best one at least as well."""
-    models, (fits, _) = evidence.contest.models, evidence.from_best
-    if models[rival].k <= models[evidence.best].k:
-        return False
-    gain = np.asarray(fits[rival].loglik) - np.asarray(fits[evidence.best].loglik)
-    return bool(np.any(gain > 0) and not np.any(gain < -1e-3))
+def contains(large: Refit, small: Refit) -> bool:
+    """Whether one model fits every data set from another at least as well."""
+    gain = np.asarray(large.loglik) - np.asarray(small.loglik)
+    return bool(np.any(gain >= 0) and not np.any(gain < -1e-3))
 
 
 def _hardest(

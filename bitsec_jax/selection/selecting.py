@@ -52,7 +52,7 @@ def select(
         smooth: spread each replicate over a normal kernel before counting.
     """
     alpha, decide = options.share("alpha", alpha), options.checked_rule(rule)
-    bootstrap = decide not in rules.WITHOUT_BOOTSTRAP
+    bootstrap = rules.bootstraps(decide)
     replicates = options.checked_replicates(replicates, alpha if bootstrap else None)
     problem = prepare(y, checked_models(models), data)
     names, bound = list(problem.bound), list(problem.bound.values())

@@ -1,0 +1,1 @@
+"""Timings of the whole product, each beside the fastest alternative in the same run."""

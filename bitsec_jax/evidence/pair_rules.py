@@ -1,0 +1,3 @@
+RULES: dict = {}
+vuong = None
+def check_pair(chosen, models): ...

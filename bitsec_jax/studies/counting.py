@@ -1,0 +1,105 @@
+"""Run a range of one cell's trials, and count the outcomes. Counts add across ranges."""
+
+from collections.abc import Collection
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bitsec_jax.engine import rules
+from bitsec_jax.engine.contest import Trials, root_key
+from bitsec_jax.engine.kernels import TIE
+from bitsec_jax.engine.method import Evidence
+from bitsec_jax.studies.arena import Arena
+from bitsec_jax.studies.setup import Cell, Setup
+
+Counts = dict[str, np.ndarray]
+
+
+class Outcomes(NamedTuple):
+    ruled_out: np.ndarray  # trials x rules x alphas x models
+    simulated: np.ndarray
+    failed: np.ndarray
+
+
+class Counter:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self._arena = lru_cache(maxsize=32)(lambda *key: Arena(setup, *key))
+
+    def arena(self, cell: Cell) -> Arena:
+        outsider = cell.truth if cell.truth in self.setup.outside else None
+        return self._arena(cell.covariates, cell.criterion, outsider)
+
+    def count(self, cell: Cell, rows: range) -> Counts:
+        arena = self.arena(cell)
+        truth, params = arena.names.index(cell.truth), arena.params(cell.truth, cell.params)
+        key = root_key(self.setup.seed, cell.n, *cell.stream)
+        acceptable = arena.acceptable(cell.truth, params)
+        total: Counts = {}
+        for first in range(0, len(rows), arena.chunk):
+            trials = arena.contest.generate(truth, params, key, rows[first : first + arena.chunk])
+            outcomes = self._decide(arena, trials, truth)
+            total = add(total, _tally(trials, outcomes, truth, acceptable))
+        return total
+
+    def _decide(self, arena: Arena, trials: Trials, truth: int) -> Outcomes:
+        """Apply every rule at every alpha. A trial whose own fit failed decides nothing."""
+        setup, usable = self.setup, trials.best >= 0
+        shape = len(usable), len(setup.rules), len(setup.alphas), len(trials.fits)
+        outcomes = Outcomes(np.zeros(shape, bool), np.ones(len(usable), int), 1 - usable)
+        if [rule for rule in setup.rules.values() if rules.bootstraps(rule)] == [rules.strict]:
+            # The p-value at a rival's estimate is a lower bound, and it settles most trials:
+            # one rival left standing blocks a decision, whatever the other values would give.
+            models = np.arange(len(trials.fits))
+            truth_alone = setup.errors_only and truth in models
+            self._apply(arena, trials, usable, outcomes, [truth] if truth_alone else models)
+            position = list(setup.rules.values()).index(rules.strict), np.argmax(setup.alphas)
+            left = ~outcomes.ruled_out[:, *position]
+            decided = (left.sum(axis=1) == 1) & (not truth_alone)
+            usable = usable & (decided | np.any(~left[:, models == truth], axis=1))
+        self._apply(arena, trials, usable, outcomes, None)
+        return outcomes
+
+    def _apply(
+        self,
+        arena: Arena,
+        trials: Trials,
+        wanted: np.ndarray,
+        outcomes: Outcomes,
+        screen: Collection[int] | None,
+    ) -> None:
+        size = arena.contest.layout.trials if arena.bootstraps else None
+        for rows, block in trials.blocks(np.flatnonzero(wanted), size):
+            evidence = Evidence(arena.contest, block, arena.settings, screen)
+            for i, rule in enumerate(self.setup.rules.values()):
+                for j, alpha in enumerate(self.setup.alphas):
+                    ruled_out = rules.ruled_out(rule, evidence, alpha)
+                    outcomes.ruled_out[rows, i, j] = ruled_out[: len(rows)]
+            outcomes.simulated[rows] = 1 + evidence.simulated[: len(rows)]
+            outcomes.failed[rows] = evidence.failed[: len(rows)]
+
+
+def _tally(trials: Trials, outcomes: Outcomes, truth: int, acceptable: np.ndarray) -> Counts:
+    left = ~outcomes.ruled_out
+    decided = left & (left.sum(axis=-1, keepdims=True) == 1)
+    is_truth = np.arange(left.shape[-1]) == truth
+    lowest = np.take_along_axis(trials.scores, trials.best[:, None], axis=1)
+    with np.errstate(invalid="ignore"):  # inf - inf, where no model can produce the data
+        alone = np.sum(np.abs(trials.scores - lowest) <= TIE, axis=1) == 1
+    truth_best = alone & (trials.best == truth)
+    return {
+        "trials": np.array(len(left)),
+        "decided": decided.sum(axis=0),
+        "wrong": decided[..., ~acceptable].sum(axis=(0, -1)),
+        "covered": left[..., is_truth].sum(axis=(0, -1)),
+        "missed": (~decided[truth_best].any(axis=-1)).sum(axis=0),
+        "truth_best": truth_best.sum(),
+        "unusable": np.sum(trials.best < 0),
+        "simulated": outcomes.simulated.sum(),
+        "failed": outcomes.failed.sum(),
+    }
+
+
+def add(total: Counts, more: Counts) -> Counts:
+    return {name: total.get(name, 0) + count for name, count in more.items()}

@@ -1,0 +1,160 @@
+"""`sample_size`: the least n at which the truth is decided often enough."""
+
+import math
+from collections.abc import Callable, Mapping
+from os import PathLike
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.engine import rules
+from bitsec_jax.errors import InputError, listing
+from bitsec_jax.model import Model
+from bitsec_jax.selection import options as checks
+from bitsec_jax.selection.data import MOST_OBSERVATIONS, as_table, resizer
+from bitsec_jax.studies.results import SampleSize
+from bitsec_jax.studies.running import Runner
+from bitsec_jax.studies.setup import Cell, Setup, covariates_for, sweep, swept
+from bitsec_jax.studies.studying import listed
+
+_NORMAL = NormalDist()
+
+
+@checks.in_float64
+def sample_size(
+    models: Mapping[str, Model],
+    *,
+    truth: str,
+    params: Mapping[str, Any],
+    power: float = 0.8,
+    n: Any = (5, 20_000),
+    data: Any = None,
+    trials: int = 1000,
+    checkpoint: str | PathLike[str] | None = None,
+    executor: Any = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> SampleSize:
+    """Find the least n that reaches a power. Other options are `study`'s, without lists.
+
+    Args:
+        power: the share of data sets in which the truth should be decided.
+        n: the least and the most observations to consider, or just the most.
+        data: a function from n to covariates, or a table whose rows are repeated or thinned.
+        trials: data sets for each n that is tried.
+    """
+    setup = Setup.of(models, errors_only=False, **options)
+    setup.require_single("sample_size")
+    power = checks.share("power", power)
+    sizes = [checks.whole("n", size, 1, MOST_OBSERVATIONS) for size in swept("n", n or 20_000)]
+    least, most = min(sizes) if len(sizes) > 1 else min(5, *sizes), max(sizes)
+    covariates = data if data is None or callable(data) else resizer(as_table(data))
+    question = ["sample_size", truth, params, covariates_for(least, covariates)[0].id]
+    runner = Runner(setup, question, checkpoint, executor, progress)
+    tried: dict[int, pd.DataFrame] = {}
+
+    def cell_at(size: int) -> Cell:
+        cell, *more = sweep(setup, covariates_for(size, covariates), truth, params)
+        if more:
+            raise InputError("sample_size takes one value for each parameter, not lists.")
+        runner.counter.arena(cell).params(truth, cell.params)
+        return cell
+
+    def reaches(size: int) -> bool:
+        if size not in tried:
+            tried[size] = runner.table([cell_at(size)], trials)
+        return bool(tried[size]["power"].iloc[0] >= power)
+
+    least = _first_possible(cell_at, least, most)
+    larger = _containing(runner, cell_at(min(max(least, 30), most)), power)
+    found = _search(reaches, least, least if larger else most)
+    interval, reason = None, ""
+    if found is not None and not larger:
+        found, interval = _smoothed(_joined(tried), found, power, trials, least, most)
+        reaches(found)
+    else:
+        found, reason = None, _why_not(truth, larger, most, _joined(tried))
+    record = runner.record(truth=truth, params=listed(params), power=power, trials=int(trials))
+    return SampleSize(_joined(tried), record, found, interval, power, truth, reason)
+
+
+def _joined(tried: dict[int, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat([tried[n] for n in sorted(tried)], ignore_index=True).drop(
+        columns="false_negative"
+    )
+
+
+def _first_possible(cell_at: Callable[[int], Cell], size: int, most: int) -> int:
+    """Step past the sizes that are too small for the models. An error that persists is real."""
+    limit = min(most, size + 1000)
+    while True:
+        try:
+            cell_at(size)
+            return size
+        except InputError:
+            if size >= limit:
+                raise
+            size = min(size + 1 + size // 8, limit)
+
+
+def _containing(runner: Runner, cell: Cell, power: float) -> list[str]:
+    """The rivals that hold the truth as a special case, and so cap its power at alpha."""
+    setup, arena = runner.setup, runner.counter.arena(cell)
+    if rules.strict not in setup.rules.values() or power <= setup.alphas[0]:
+        return []
+    params = arena.params(cell.truth, cell.params)
+    rivals = [name for name in setup.models if name not in (setup.negligible or {})]
+    return [name for name in rivals if arena.nested(cell.truth, params, name)]
+
+
+def _search(reaches: Callable[[int], bool], least: int, most: int) -> int | None:
+    """Double n until the power is reached, then bisect to within 3%."""
+    low = high = least
+    while not reaches(high):
+        if high == most:
+            return None
+        low, high = high, min(2 * high, most)
+    while high - low > max(1, 0.03 * high):
+        middle = (low + high) // 2
+        low, high = (low, middle) if reaches(middle) else (middle, high)
+    return high
+
+
+def _smoothed(
+    table: pd.DataFrame, found: int, power: float, trials: int, least: int, most: int
+) -> tuple[int, tuple[int, int]]:
+    """Pool the nearby trials: the probit of power is close to linear in the root of n."""
+    near = table[table["n"].between(found / 2, found * 2) & table["power"].between(0.01, 0.99)]
+    if len(near) < 3:
+        return found, _bracket(table, power, least, most)
+    z = near["power"].map(_NORMAL.inv_cdf)
+    weights = z.map(_NORMAL.pdf) / np.sqrt(near["power"] * (1 - near["power"]) / trials)
+    (slope, intercept), covariance = np.polyfit(np.sqrt(near["n"]), z, 1, w=weights, cov="unscaled")
+    if slope < 2 * math.sqrt(covariance[0, 0]):
+        return found, _bracket(table, power, least, most)
+    root = (_NORMAL.inv_cdf(power) - intercept) / slope
+    margin = 1.96 * math.sqrt([root, 1] @ covariance @ [root, 1]) / slope
+    low, size, high = (
+        min(max(math.ceil(max(root + shift, 0) ** 2), least), most)
+        for shift in (-margin, 0, margin)
+    )
+    return size, (low, high)
+
+
+def _bracket(table: pd.DataFrame, power: float, least: int, most: int) -> tuple[int, int]:
+    """From the last n that clearly falls short to the first that clearly does not."""
+    excess = table["power"] - power
+    short = table["n"][excess < -2 * table["power_se"]]
+    enough = table["n"][excess >= 2 * table["power_se"]]
+    return int(max(short + 1, default=least)), int(min(enough, default=most))
+
+
+def _why_not(truth: str, larger: list[str], most: int, table: pd.DataFrame) -> str:
+    if larger:
+        return (
+            f"No n reaches that power: {truth} is a special case of {listing(larger)}, so it is "
+            "decided in at most alpha of data sets. Say with `negligible` what difference matters."
+        )
+    return f"No n up to {most:,} reaches that power. The highest was {table['power'].max():.3f}."

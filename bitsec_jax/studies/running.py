@@ -1,0 +1,158 @@
+"""Run cells to a table: resume from a checkpoint, share out the rest, and show progress."""
+
+import platform
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from importlib.metadata import version
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from tqdm.auto import tqdm
+
+from bitsec_jax import __version__
+from bitsec_jax.errors import InputError
+from bitsec_jax.selection import options
+from bitsec_jax.studies import workers
+from bitsec_jax.studies.checkpoint import Checkpoint
+from bitsec_jax.studies.counting import Counter, Counts, add
+from bitsec_jax.studies.identity import digest
+from bitsec_jax.studies.setup import MOST_TRIALS, Cell, Setup
+
+# Trials times replicates: about a year on two cores for the cheapest models.
+MOST_WORK = 10**14
+
+
+class Runner:
+    """Runs the cells of one call. `question` is what, beside the setup, identifies that call."""
+
+    def __init__(
+        self,
+        setup: Setup,
+        question: Any,
+        checkpoint: Any = None,
+        executor: Any = None,
+        progress: bool | None = None,
+    ) -> None:
+        self.setup, self.counter, self.progress = setup, Counter(setup), progress
+        self.executor = workers.checked_executor(executor)
+        self._path, self._question = checkpoint, question
+        self._checkpoint: Checkpoint | None = None
+        self._simulated = 0
+
+    def table(self, cells: Sequence[Cell], trials: Any) -> pd.DataFrame:
+        """A row for each cell, alpha and rule."""
+        trials = options.whole("trials", trials, 1, MOST_TRIALS)
+        if (work := trials * len(cells) * self.setup.replicates) > MOST_WORK:
+            raise InputError(
+                f"Trials x replicates x combinations is {work:.1e}, past the limit of "
+                f"{MOST_WORK:.0e}. Ask for fewer."
+            )
+        for cell in cells:  # find bad input before any work is done, or any file written
+            self.counter.arena(cell).params(cell.truth, cell.params)
+        counts = zip(cells, self._count(cells, trials), strict=True)
+        return pd.DataFrame([row for cell, count in counts for row in self._rows(cell, count)])
+
+    def record(self, **given: Any) -> dict[str, Any]:
+        """The seed, settings and versions that are needed to repeat the call."""
+        versions = {name: version(name) for name in ("jax", "jaxlib", "numpy")}
+        versions |= {"bitsec-jax": __version__, "python": platform.python_version()}
+        ran = {"versions": versions, "device": jax.default_backend(), "simulated": self._simulated}
+        return given | self._settings() | ran
+
+    def _settings(self) -> dict[str, Any]:
+        setup = self.setup
+        return {
+            "models": {name: repr(model) for name, model in (setup.models | setup.outside).items()},
+            "criterion": list(setup.criteria),
+            "rule": list(setup.rules),
+            "alpha": setup.alphas,
+            "replicates": setup.replicates,
+            "negligible": jax.tree.map(float, setup.negligible),
+            "smooth": setup.smooth,
+            "seed": setup.seed,
+        }
+
+    def _open(self) -> Checkpoint | None:
+        if self._path is not None and self._checkpoint is None:
+            setup = self.setup
+            chosen = [f.name for f in fields(setup) if f.metadata.get("changes_results", True)]
+            # Counts are stored in the order of the models and the rules.
+            order = [list(setup.models), list(setup.rules)]
+            study = digest([{name: getattr(setup, name) for name in chosen}, order, self._question])
+            self._checkpoint = Checkpoint(self._path, study, self._settings())
+        return self._checkpoint
+
+    def _count(self, cells: Sequence[Cell], trials: int) -> list[Counts]:
+        checkpoint = self._open()
+        stored = [checkpoint.finished(cell.id, trials) if checkpoint else [] for cell in cells]
+        totals: list[Counts] = [{} for _ in cells]
+        for index, ranges in enumerate(stored):
+            for _, counts in ranges:
+                totals[index] = add(totals[index], counts)
+        jobs = (
+            workers.Job(index, cell, rows)
+            for index, cell in enumerate(cells)
+            for rows in _missing(
+                [r for r, _ in stored[index]], trials, self.counter.arena(cell).chunk
+            )
+        )
+        with tqdm(
+            total=trials * len(cells),
+            initial=sum(int(total.get("trials", 0)) for total in totals),
+            unit=" trials",
+            disable=None if self.progress is None else not self.progress,
+            delay=1 if self.progress is None else 0,
+        ) as bar:
+            for job, counts in workers.run(self.counter, jobs, self.executor):
+                if checkpoint:
+                    checkpoint.store(job.cell.id, job.rows, counts)
+                totals[job.index] = add(totals[job.index], counts)
+                bar.update(len(job.rows))
+        self._simulated += sum(int(total["simulated"]) for total in totals)
+        return totals
+
+    def _rows(self, cell: Cell, counts: Counts) -> Iterator[dict[str, Any]]:
+        setup, trials = self.setup, int(counts["trials"])
+        if counts["unusable"] == trials:
+            raise InputError(
+                f"In every data set from {cell.truth!r} at n = {cell.n}, a fit failed or no "
+                "candidate could produce the data. Try each candidate with check_model."
+            )
+        for j, alpha in enumerate(setup.alphas):
+            for i, rule in enumerate(setup.rules):
+                decided = dict(zip(setup.models, counts["decided"][i, j], strict=True))
+                right, error = decided.get(cell.truth, 0), counts["wrong"][i, j] / trials
+                row = {
+                    **{"n": cell.n, "alpha": alpha, "rule": rule, "criterion": cell.criterion},
+                    **cell.labels,
+                    **{f"decided_{name}": count / trials for name, count in decided.items()},
+                    "no_decision": (trials - sum(decided.values())) / trials,
+                    "error": error,
+                    "power": right / trials,
+                    "sensitivity": right / counts["truth_best"] if counts["truth_best"] else np.nan,
+                    "coverage": counts["covered"][i, j] / trials,
+                    "error_se": _standard_error(error, trials),
+                    "power_se": _standard_error(right / trials, trials),
+                    "failed": counts["failed"] / counts["simulated"],
+                    "false_negative": counts["missed"][i, j] / trials,
+                }
+                yield {k: v for k, v in row.items() if not (setup.errors_only and _needs_power(k))}
+
+
+def _needs_power(column: str) -> bool:
+    return column.startswith(("decided_", "no_decision", "power", "sensitivity", "false_negative"))
+
+
+def _standard_error(share: float, trials: int) -> float:
+    return float(np.sqrt(share * (1 - share) / trials))
+
+
+def _missing(finished: Sequence[range], trials: int, chunk: int) -> Iterator[range]:
+    """The trials between the finished ranges, in chunks."""
+    start = 0
+    for rows in [*finished, range(trials, trials)]:
+        for first in range(start, rows.start, chunk):
+            yield range(first, min(first + chunk, rows.start))
+        start = rows.stop
