@@ -1,0 +1,1 @@
+"""Tables, fossil series and study files, as people save them. Nothing here imports JAX."""

@@ -1,0 +1,216 @@
+"""Find the table among a file's rows: titles, the header, units, data, totals and footnotes."""
+
+import math
+import re
+from collections.abc import Collection
+from statistics import median_low
+from typing import NamedTuple
+
+from bitsec_jax.errors import InputError, listing
+from bitsec_jax.reading.cells import (
+    folded,
+    is_missing_number,
+    is_number,
+    is_word,
+    number,
+    resembles_number,
+)
+
+Rows = dict[int, list[str]]  # by their number in the file
+
+_SAMPLE = 300
+_SUMMARY = re.compile(
+    r"((grand |sub-?)?totals?|totale?|sum(me)?|gesamt|mean|average|median|sd|std\.? ?dev\.?):?",
+    re.IGNORECASE,
+)
+
+
+class Layout(NamedTuple):
+    names: list[str]  # empty where a column has no name
+    body: Rows
+    notes: list[str]
+
+
+def arrange(
+    grid: list[list[str]],
+    wanted: Collection[str],
+    header: int | None,
+    last_row: int | None,
+    separator: str | None,
+) -> Layout:
+    """Sort out the rows, and say what was skipped. `wanted` holds folded names of columns."""
+    rows = {at: row for at, row in enumerate(grid[:last_row], 1) if any(row)}
+    if not rows:
+        raise InputError("It is empty.")
+    sample = list(rows.values())[:_SAMPLE]
+    numeric = _numeric_columns(sample)
+    if header is None:
+        header = _find_header(rows, numeric, wanted)
+    elif header and header not in rows:
+        raise InputError(f"The header cannot be row {header}, which is empty.")
+    body = {at: row for at, row in rows.items() if at > header}
+    skipped = {
+        "above the table": [at for at in rows if at < header] if header else _titles(body, numeric),
+        "of units": _units(body, numeric) if header else [],
+        "of comments": [at for at, row in body.items() if _is_comment(row)],
+        "of totals or footnotes": _endings(body, numeric) if last_row is None else [],
+    }
+    notes = []
+    for kind, numbers in skipped.items():
+        if numbers := [at for at in numbers if body.pop(at, None) or at < header]:
+            notes.append(f"Skipped {rows_named(numbers)} {kind}: {_quote(rows[numbers[0]])}.")
+    if not body:
+        raise InputError(f"It has no rows of data under the header, {_quote(rows[max(rows)])}.")
+    if blank := [at for at in range(min(body), max(body)) if at not in rows]:
+        notes += [] if len(blank) == len(body) - 1 else [f"Skipped the empty {rows_named(blank)}."]
+    if last_row is None:
+        _refuse_unlabelled_total(body, numeric)
+    names = _names(rows.get(header), body, separator)
+    return Layout(names, body, notes)
+
+
+def rows_named(numbers: Collection[int]) -> str:
+    return f"{'rows' if len(numbers) > 1 else 'row'} {listing(numbers)}"
+
+
+def _quote(row: list[str]) -> str:
+    text = ", ".join(filter(None, row))
+    return repr(text if len(text) < 60 else f"{text[:57]}...")
+
+
+def _cells(row: list[str], columns: list[int]) -> list[str]:
+    return [row[column] for column in columns if column < len(row) and row[column]]
+
+
+def _filled(row: list[str]) -> int:
+    return len(row) - row.count("")
+
+
+def _numeric_columns(sample: list[list[str]]) -> list[int]:
+    """The columns that hold mostly numbers, from the first row that has any."""
+    first = next((i for i, row in enumerate(sample) if any(map(is_number, row))), len(sample))
+    numeric = []
+    for column in range(max(map(len, sample))):
+        cells = [cell for row in sample[first:] for cell in _cells(row, [column])]
+        if sum(map(is_number, cells)) >= max(1, sum(map(is_word, cells))):
+            numeric.append(column)
+    return numeric
+
+
+def _find_header(rows: Rows, numeric: list[int], wanted: Collection[str]) -> int:
+    """The row, down to the first of plain data, that is most like a header; or 0 for none."""
+    sample = dict(list(rows.items())[:_SAMPLE])
+    width = median_low(map(_filled, list(sample.values())[len(sample) // 2 :]))
+    scores, block = {}, 0
+    for at, row in sample.items():
+        block += at - 1 not in rows
+        over_numbers = _cells(row, numeric)
+        named = len(set(map(folded, row)).intersection(wanted))
+        labels = {cell for cell in row if cell and not cell.endswith(":")}
+        wordy = any(is_word(cell) and not is_missing_number(cell) for cell in over_numbers)
+        wide = len(labels) > width / 2 or (not row[0] and len(labels) == width - 1)
+        if named or (wide and (wordy or not numeric) and not row[0].startswith("##")):
+            words = sum(map(is_word, labels))
+            prose = row[0].startswith("#") or (width == 1 and " " in row[0])
+            scores[at] = (named, len(row) <= 2 * width or "" in row, min(words, width), block)
+            scores[at] += (not prose, -abs(len(labels) - width))
+        if not numeric or (not wordy and over_numbers and _filled(row) >= width):
+            break
+    return max(scores, key=scores.__getitem__, default=0)
+
+
+def _titles(body: Rows, numeric: list[int]) -> list[int]:
+    """The rows of words above a table that has no header."""
+    titles = []
+    for at, row in body.items():
+        if not any(map(is_word, row)) or any(map(resembles_number, _cells(row, numeric))):
+            break
+        titles.append(at)
+    return titles
+
+
+def _units(body: Rows, numeric: list[int]) -> list[int]:
+    """A first row with words over the numbers. One bare word may be a spoilt value, and stays."""
+    for at, row in list(body.items())[:1]:
+        cells = _cells(row, numeric)
+        words = [cell for cell in cells if is_word(cell) and not is_missing_number(cell)]
+        marked = len(cells) > 1 or any(word[0] in "([" for word in words)
+        if words and marked and not any(map(resembles_number, cells)):
+            return [at]
+    return []
+
+
+def _is_comment(row: list[str]) -> bool:
+    return row[0].startswith("#") and is_word(row[0]) and not any(map(is_number, row[1:]))
+
+
+def _endings(body: Rows, numeric: list[int]) -> list[int]:
+    """The last rows, where they are labelled as summaries or hold only a remark."""
+    endings = []
+    several = len(numeric) > 1 or numeric != [0]
+    for at in reversed(body):
+        label, *rest = filter(None, body[at])
+        column = body[at].index(label)
+        remark = several and is_word(label) and not any(map(resembles_number, rest))
+        remark = remark and column == 0 and (not rest or 0 in numeric) and bool(numeric)
+        if not remark and not _SUMMARY.fullmatch(label):
+            break
+        if sum(row[column : column + 1] == [label] for row in body.values()) > 1:
+            break  # a category
+        endings.append(at)
+    return endings[::-1]
+
+
+def _refuse_unlabelled_total(body: Rows, numeric: list[int]) -> None:
+    *others, last = body
+    columns = [column for column in numeric if _cells(body[last], [column])]
+    if len(others) > 4 and columns and all(_ends_with_sum(body, column) for column in columns):
+        raise InputError(
+            f"Row {last} is the sum of the rows above it. If it is a total, give --last-row "
+            f"{others[-1]}; if it is data, give --last-row {last}."
+        )
+
+
+def _ends_with_sum(body: Rows, column: int) -> bool:
+    cells = [cell for row in body.values() for cell in _cells(row, [column])]
+    for mark in ".,":
+        *values, total = (number(cell, mark) or 0.0 for cell in cells)
+        largest = max(map(abs, values), default=0)
+        if len(set(values)) > 3 and abs(total) > 2 * largest and math.isclose(sum(values), total):
+            return True
+    return False
+
+
+def _names(header: list[str] | None, body: Rows, separator: str | None) -> list[str]:
+    """A name for each column, once every row is known to line up with the header."""
+    lengths = [len(row) for row in body.values()]
+    usual = median_low(lengths)
+    if separator is None:  # a workbook's cells cannot slip
+        return (header or []) + [""] * (max(lengths) - len(header or []))
+    if header and set(lengths) == {len(header) + 1} and _has_row_names(body, separator):
+        return ["", *header]
+    names = header or [""] * usual
+    for at, row in body.items():
+        # Where spaces separate, nothing shows which cell a short row lacks.
+        if any(row[len(names) :]) or (separator == " " and len(row) < len(names)):
+            raise InputError(
+                f"Row {at} has {len(row)} cells, but the table has {len(names)} columns: "
+                f"{_quote(row)}. Write NA for a missing value, put quotes around a name or value "
+                f"that contains {separator!r}, or give another --separator."
+            )
+    return names
+
+
+def _has_row_names(body: Rows, separator: str) -> bool:
+    """R's write.table gives its first column, of row names, no place in the header."""
+    rows = body.values()
+    if len({row[0] for row in rows}) < len(rows) or not any(row[-1] for row in rows):
+        return False
+    # With commas, the extra cell may be the second half of a number.
+    return separator != "," or not any(all(row[i].isdigit() for row in rows) for i in _tails(body))
+
+
+def _tails(body: Rows) -> list[int]:
+    """The columns that follow a column of integers."""
+    first = next(iter(body.values()))
+    return [i + 1 for i, cell in enumerate(first[:-1]) if cell.lstrip("-").isdigit()]

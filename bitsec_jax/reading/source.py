@@ -1,0 +1,58 @@
+"""From a path or standard input to bytes, and from bytes to text."""
+
+import sys
+from os import PathLike
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from bitsec_jax.errors import InputError
+
+MOST_BYTES = 256 * 2**20
+
+# Left unrestricted, the detector takes numbers with one accent for some other script.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+FilePath = str | PathLike[str]
+
+
+def name_of(path: FilePath) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def read_bytes(path: FilePath) -> bytes:
+    """The contents of a file, or of standard input if the path is "-"."""
+    try:
+        if path == "-":
+            raw = sys.stdin.buffer.read(MOST_BYTES + 1)
+        else:
+            with Path(path).expanduser().open("rb") as file:
+                raw = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {name_of(path)}: {error.strerror}.") from None
+    if len(raw) > MOST_BYTES:
+        raise InputError(
+            f"{name_of(path)} is larger than the limit of {MOST_BYTES // 2**20} MB. "
+            "Save only the columns that the models use."
+        )
+    return raw
+
+
+def decode(raw: bytes, encoding: str | None = None) -> str:
+    """Text with no byte-order mark, and "\\n" for every line end."""
+    if encoding is None:
+        # A table is not prose, so no reading is too messy; Windows-1252 reads almost anything.
+        readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=float("inf"))
+        reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)
+        text = None if reading is None else str(reading)
+    else:
+        try:
+            text = raw.decode(encoding)
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"Cannot read it as {encoding}: {error}.") from None
+    if text is None or text.count("\0") > len(text) / 3:
+        raise InputError(
+            "It is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its encoding, "
+            "as in --encoding cp1251 or --encoding utf-16-le."
+        )
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

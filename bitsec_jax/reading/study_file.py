@@ -1,0 +1,23 @@
+"""Study files: TOML, however an editor saved it."""
+
+import re
+import tomllib
+from typing import Any
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.reading.source import FilePath, decode, read_bytes
+from bitsec_jax.reading.table import naming
+
+
+def read_study(path: FilePath) -> dict[str, Any]:
+    """The file's settings, unchecked."""
+    raw = read_bytes(path)
+    with naming(path):
+        text = decode(raw)
+        try:
+            return tomllib.loads(text)
+        except tomllib.TOMLDecodeError as error:
+            # The line is shown escaped, since the fault is often a character that looks right.
+            at = re.search(r"at line (\d+)", str(error))
+            line = ": " + ascii(text.split("\n")[int(at[1]) - 1][:200]) if at else ""
+            raise InputError(f"It is not valid TOML. {error}{line}.") from None
