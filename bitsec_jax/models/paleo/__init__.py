@@ -1,0 +1,75 @@
+"""Fossil series: the ten models of paleoTS, by its "Joint" likelihood.
+
+`y` holds the sample means, and `data` their variances `vv`, specimen counts `nn` and elapsed
+times `tt`. `pool=True` gives every sample the pooled variance and `pool=False` its own; a whole
+number pools only the samples with fewer specimens. `minb` is the fewest samples on either side
+of a shift, and `shift1` the number of samples before it.
+"""
+
+from bitsec_jax.model import Model
+from bitsec_jax.models.paleo import adaptation, shifts, spectral
+from bitsec_jax.models.paleo.regimes import GRW, STASIS, URW, Regime
+
+__all__ = [  # noqa: RUF022
+    "strict_stasis",
+    "stasis",
+    "urw",
+    "grw",
+    "ou",
+    "punctuation",
+    "stasis_urw",
+    "stasis_grw",
+    "urw_stasis",
+    "grw_stasis",
+]
+
+
+def strict_stasis(*, pool: bool | int = True, **fixed: float) -> Model:
+    """No change beyond sampling error: theta."""
+    return spectral.build("strict_stasis", Regime("theta"), pool, fixed)
+
+
+def stasis(*, pool: bool | int = True, **fixed: float) -> Model:
+    """Independent fluctuation about a constant level: theta, omega."""
+    return spectral.build("stasis", STASIS, pool, fixed)
+
+
+def urw(*, pool: bool | int = True, **fixed: float) -> Model:
+    """Unbiased random walk: anc, vstep."""
+    return spectral.build("urw", URW, pool, fixed)
+
+
+def grw(*, pool: bool | int = True, **fixed: float) -> Model:
+    """General random walk, a walk with a trend: anc, mstep, vstep."""
+    return spectral.build("grw", GRW, pool, fixed)
+
+
+def ou(*, pool: bool | int = True, **fixed: float) -> Model:
+    """Ornstein-Uhlenbeck approach to an optimum: anc, vstep, theta, alpha."""
+    return adaptation.build(pool, fixed)
+
+
+def punctuation(*, pool: bool | int = True, minb: int = shifts.MINB, **fixed: float) -> Model:
+    """Stasis with one jump: theta1, theta2, omega, shift1."""
+    regimes = STASIS._replace(level="theta1"), STASIS._replace(level="theta2")
+    return shifts.build("punctuation", regimes, pool, minb, fixed)
+
+
+def stasis_urw(*, pool: bool | int = True, minb: int = shifts.MINB, **fixed: float) -> Model:
+    """Stasis, then a random walk from its level: theta, omega, vstep, shift1."""
+    return shifts.build("stasis_urw", (STASIS, URW._replace(level="theta")), pool, minb, fixed)
+
+
+def stasis_grw(*, pool: bool | int = True, minb: int = shifts.MINB, **fixed: float) -> Model:
+    """Stasis, then a trend from its level: theta, omega, mstep, vstep, shift1."""
+    return shifts.build("stasis_grw", (STASIS, GRW._replace(level="theta")), pool, minb, fixed)
+
+
+def urw_stasis(*, pool: bool | int = True, minb: int = shifts.MINB, **fixed: float) -> Model:
+    """A random walk, then stasis at any level: anc, vstep, theta, omega, shift1."""
+    return shifts.build("urw_stasis", (URW, STASIS), pool, minb, fixed)
+
+
+def grw_stasis(*, pool: bool | int = True, minb: int = shifts.MINB, **fixed: float) -> Model:
+    """A trend, then stasis at any level: anc, mstep, vstep, theta, omega, shift1."""
+    return shifts.build("grw_stasis", (GRW, STASIS), pool, minb, fixed)

@@ -1,0 +1,150 @@
+"""The Ornstein-Uhlenbeck model, in coordinates that stay finite along both of its ridges.
+
+As alpha falls to zero with theta running away it becomes a trend, and as alpha and vstep grow
+together it becomes white noise. So the model holds `end` and `spread`, the mean and process
+variance at the last sample, and `pull` = alpha / (alpha + samples per unit of time).
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.models.paleo import family, kalman, search
+from bitsec_jax.models.paleo.kalman import Link
+from bitsec_jax.models.paleo.series import Samples, in_time_order
+
+_COORDINATES = {"anc": "anc", "vstep": "spread", "theta": "end", "alpha": "pull"}
+# The ends of the ridges, as alpha times the duration and alpha times the least gap.
+_WEAKEST, _STRONGEST = 1e-9, 30.0
+_ALPHAS, _SPREADS = 16, 12
+_STARTS = 2
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    """The links of the process. A parameter that the user fixed stands in for its coordinate."""
+
+    def coefficients(self, design: Design) -> list[str]:
+        return ["anc", "theta" if "theta" in design.fixed else "end"]
+
+    def link(self, params: Params, sample: Samples, design: Design) -> Link:
+        alpha = _alpha(params, design)
+        lost, reached = _approach(alpha * sample.gap), _approach(alpha * sample.time)
+        if "theta" not in design.fixed:
+            reached = reached * (1 / _approach(alpha * design["duration"]))
+        step = lost * (2 - lost) * (_vstep(params, design) / (2 * alpha))
+        columns = sample.real * (1 - reached), sample.real * reached
+        named = dict(zip(self.coefficients(design), columns, strict=True))
+        return Link(sample.real * (1 - lost), step, sample.error, named)
+
+
+def _approach(z: Any) -> Array:
+    """1 - exp(-z). On a CPU this is several times faster than `expm1`."""
+    return jnp.where(
+        z < 1e-2, z * (1 - z / 2 * (1 - z / 3 * (1 - z / 4 * (1 - z / 5)))), 1 - jnp.exp(-z)
+    )
+
+
+def _rate(design: Design) -> Any:
+    return design["count"] / design["duration"]
+
+
+def _pull(alpha: Any, design: Design) -> Any:
+    return alpha / (alpha + _rate(design))
+
+
+def _alpha(params: Params, design: Design) -> Any:
+    if "alpha" in design.fixed:
+        return design.fixed["alpha"]
+    return _rate(design) * params["pull"] / (1 - params["pull"])
+
+
+def _memory(alpha: Any, design: Design) -> Array:
+    """The process variance at the last sample, for a vstep of 1."""
+    return _approach(2 * alpha * design["duration"]) / (2 * alpha)
+
+
+def _vstep(params: Params, design: Design) -> Any:
+    if "vstep" in design.fixed:
+        return design.fixed["vstep"]
+    return params["spread"] / _memory(_alpha(params, design), design)
+
+
+def _alpha_limits(design: Design) -> tuple[Any, Any]:
+    return _WEAKEST / design["duration"], _STRONGEST / design["least_gap"]
+
+
+def build(pool: bool | int, fixed: Mapping[str, float]) -> Model:
+    model = family.fossil_model("ou", list(_COORDINATES), Adaptation(), fit, _bound, pool, fixed)
+    names = tuple(name for name in _COORDINATES if name not in model.design.fixed)
+    start = {_COORDINATES[name]: 0.5 if name == "alpha" else 0.0 for name in names}
+    return replace(model, start=start, names=names, report=report, accept=accept, inspect=inspect)
+
+
+def _bound(model: Model) -> Model:
+    pulls = tuple(_pull(alpha, model.design) for alpha in _alpha_limits(model.design))
+    bounds = {"spread": (0, None), "pull": pulls}
+    return replace(model, bounds=bounds, workspace=4 * _ALPHAS * _SPREADS)
+
+
+def report(params: Params, design: Design) -> list[Any]:
+    alpha = _alpha(params, design)
+    named = {"anc": params["anc"], "vstep": _vstep(params, design), "alpha": alpha}
+    if "theta" not in design.fixed:
+        change = (params["end"] - params["anc"]) / _approach(alpha * design["duration"])
+        named["theta"] = params["anc"] + change
+    return [named[name] for name in _COORDINATES if name not in design.fixed]
+
+
+def accept(values: Sequence[Any], design: Design) -> Params:
+    free = [name for name in _COORDINATES if name not in design.fixed]
+    named = {**dict(zip(free, values, strict=True)), **design.fixed}
+    anc, alpha = named["anc"], jnp.maximum(named["alpha"], _alpha_limits(design)[0])
+    return {
+        "anc": anc,
+        "spread": jnp.maximum(named["vstep"], 0) * _memory(alpha, design),
+        "end": anc + (named["theta"] - anc) * _approach(alpha * design["duration"]),
+        "pull": _pull(alpha, design),
+    }
+
+
+def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
+    design, notes = model.design, family.inspect(model, y, params)
+    if params.get("spread") == 0:
+        notes.append("vstep is on its bound, 0.")
+    alpha = _alpha(params, design)
+    if "pull" in params and alpha * design["duration"] < 2 * _WEAKEST:
+        notes.append("alpha is on its bound, 0: the fit is a walk, and theta is not identified.")
+    if "pull" in params and alpha * design["least_gap"] > _STRONGEST / 3:
+        notes.append(
+            "alpha is on its bound, infinity: the fit is stasis after the first sample, and only "
+            "vstep / (2 alpha) is identified."
+        )
+    return notes
+
+
+def fit(y: Array, design: Design) -> tuple[Params, Array]:
+    """Search x = log(1 + spread / unit) and log(1 + alpha * duration): a grid, then Newton."""
+    y, unit, duration = in_time_order(y, design), design["units"]["spread"], design["duration"]
+    low, high = (jnp.log1p(alpha * duration) for alpha in _alpha_limits(design))
+
+    def lanes(x: Any, which: Any = None) -> Params:
+        return {"spread": unit * jnp.expm1(x[0]), "pull": _pull(jnp.expm1(x[1]) / duration, design)}
+
+    # Strongest first, so that a plateau of ties resolves to the end of the ridge.
+    alphas = jnp.linspace(high, low, _ALPHAS)
+    top = 4 * jnp.max(design["samples"].real * (y - y[0]) ** 2)
+    spacing = search.grid_spacing(top, unit, _SPREADS)
+    grid = spacing * np.tile(np.arange(_SPREADS), _ALPHAS), jnp.repeat(alphas, _SPREADS)
+    table = kalman.profile(lanes(grid), y, design)[0].reshape(_ALPHAS, _SPREADS)
+    spreads, deviance = search.valley(table, spacing)
+    ranked = jnp.pad(deviance + search.TIE_BREAK * np.arange(_ALPHAS), 1, constant_values=jnp.inf)
+    is_valley = ranked[1:-1] <= jnp.minimum(ranked[:-2], ranked[2:])
+    chosen = search.lowest(jnp.where(is_valley, deviance, deviance + 2), _STARTS)
+    box = jnp.array([[0.0], [low]]), jnp.array([[jnp.inf], [high]])
+    return search.descend(lanes, jnp.stack([spreads, alphas])[:, chosen], box, y, design)

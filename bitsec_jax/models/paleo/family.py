@@ -1,0 +1,75 @@
+"""What the ten models have in common, as a `Model`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Params, checked_fixed, describe
+from bitsec_jax.models.paleo import kalman, series
+from bitsec_jax.models.paleo.unbounded import refuse_unbounded
+
+_VARIANCES = "omega", "vstep"
+
+
+def fossil_model(
+    family: str,
+    names: Sequence[str],
+    process: Any,
+    fit: Callable[..., Any],
+    finish: Callable[[Model], Model],
+    pool: bool | int,
+    fixed: Mapping[str, float],
+    **settings: Any,
+) -> Model:
+    """A model of the `process` that gives its links. `finish` adds to the series' design."""
+    if not isinstance(pool, Integral | np.bool_) or pool < 0:
+        raise InputError(f"pool is True, False or a number of specimens, not {pool!r}.")
+    pool = bool(pool) if isinstance(pool, bool | np.bool_) else int(pool)
+    values = checked_fixed(fixed, names, positive=["alpha"])
+    for name in _VARIANCES:
+        if values.get(name, 0) < 0:
+            raise InputError(f"{name} is a variance, so it cannot be {values[name]:g}.")
+    return Model(
+        kalman.simulate,
+        kalman.loglik,
+        start=dict.fromkeys(names, 0.0),
+        bounds={name: (0, None) for name in _VARIANCES if name in names},
+        fit=fit,
+        residuals=kalman.residuals,
+        noise=kalman.noise,
+        design=Design(fixed=values, options=process),
+        label=describe(f"paleo.{family}", pool=None if pool is True else pool, **settings, **fixed),
+        columns=("vv", "nn", "tt"),
+        prepare=partial(_prepare, finish, pool),
+        inspect=inspect,
+        reduce=series.reduce,
+    )
+
+
+def with_arrays(model: Model, **arrays: Any) -> Model:
+    return replace(model, design=replace(model.design, arrays={**model.design.arrays, **arrays}))
+
+
+def _prepare(
+    finish: Callable[[Model], Model], pool: bool | int, model: Model, table: pd.DataFrame
+) -> Model:
+    model = with_arrays(model, **series.arrays(table, pool))
+    rows = np.zeros_like(model.design["order"])
+    rows[: len(table)] = table.index[model.design["order"][: len(table)]]
+    model = finish(with_arrays(model, rows=rows))
+    refuse_unbounded(model.design)
+    if not table["tt"].is_monotonic_increasing:
+        note = "the samples were sorted by tt, read as elapsed time: the smallest is the oldest."
+        model = replace(model, notes=(note,))
+    return model
+
+
+def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
+    refuse_unbounded(model.design, series.in_time_order(y, model.design))
+    return []

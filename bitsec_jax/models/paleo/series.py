@@ -1,0 +1,119 @@
+"""The design of a fossil series: its samples checked, pooled, put in time order and padded."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Reduction
+
+MOST_SAMPLES = 2000
+_LEAST_CAPACITY = 16
+# A sampling variance of zero becomes this share of the smallest other one. That keeps every
+# division finite, and is lost in rounding wherever the likelihood has a maximum.
+_EXACT = 1e-12
+# How far below the smallest other sampling variance a search then has to resolve.
+_RESOLUTION = 1e-4
+
+
+class Samples(NamedTuple):
+    """One sample or all, oldest first. Padding has `real` 0 and `error` 1, and so no weight."""
+
+    index: Any
+    time: Any  # since the first sample
+    gap: Any  # since the previous sample
+    error: Any  # the sampling variance of the mean
+    real: Any
+
+
+def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Any]:
+    """What every model needs of a series. Only `order` and `rank` show its true length."""
+    _check(table)
+    vv, nn, tt = (table[name].to_numpy(float) for name in ("vv", "nn", "tt"))
+    order = np.argsort(tt, kind="stable")
+    error, time = _pooled(vv[order], nn[order], pool) / nn[order], tt[order] - tt.min()
+    if not error.any():
+        raise InputError(
+            "every sampling variance is zero. Give the variances within samples as vv; for values "
+            "without sampling error, use models.stasis, random_walk and directed_walk."
+        )
+    least, n = error[error > 0].min(), len(table)
+    capacity = max(_LEAST_CAPACITY, 1 << (n - 1).bit_length())
+
+    def padded(values: np.ndarray, filler: float = 0) -> np.ndarray:
+        return np.pad(values, (0, capacity - n), constant_values=filler)
+
+    gap = np.diff(time, prepend=0.0)
+    precision = 1 / np.where(error > 0, error, _RESOLUTION * least)
+    return {
+        "samples": Samples(
+            np.arange(capacity, dtype=float),
+            padded(time, time[-1]),
+            padded(gap),
+            padded(np.maximum(error, _EXACT * least), 1),
+            padded(np.ones(n)),
+        ),
+        "count": np.float64(n),
+        "duration": time[-1],
+        "least_gap": gap[gap > 0].min(),
+        "typical_error": np.median(error[error > 0]),
+        # Process variances too small to change the likelihood much. Searches count in these.
+        "units": {
+            "omega": 1 / precision.max(),
+            "vstep": 1 / (precision @ time),
+            "spread": 1 / precision.sum(),
+        },
+        "exact": padded(error == 0),
+        "order": padded(order),
+        "rank": np.argsort(order),
+    }
+
+
+def _check(table: pd.DataFrame) -> None:
+    if len(table) > MOST_SAMPLES:
+        raise InputError(
+            f"{len(table):,} samples are more than the limit of {MOST_SAMPLES:,} for a fossil "
+            "series. Merge neighbouring levels, or split the series."
+        )
+    for name in ("vv", "nn", "tt"):
+        if table[name].dtype.kind not in "iuf":
+            raise InputError(f"{name} must hold numbers, not values like {table[name].iloc[0]!r}.")
+    for name, least, meaning in (("vv", 0, "a variance"), ("nn", 1, "a count of specimens")):
+        if (wrong := table[name] < least).any():
+            row = wrong.idxmax()
+            raise InputError(
+                f"{name} is {table[name][row]:g} in row {row}, but {meaning} is at least {least}. "
+                "Correct that row, or leave its mean empty to drop it."
+            )
+    if table["tt"].nunique() < 2:
+        raise InputError("a series needs samples from at least two times, but tt is constant.")
+
+
+def _pooled(vv: np.ndarray, nn: np.ndarray, pool: bool | int) -> np.ndarray:
+    common = np.average(vv, weights=nn - 1 if np.any(nn > 1) else None)
+    return np.where(pool if isinstance(pool, bool) else nn < pool, common, vv)
+
+
+def in_time_order(y: Any, design: Design) -> Any:
+    """Values for the user's rows as values for the samples, with zeros as padding."""
+    return y[design["order"]] * design["samples"].real if "order" in design.arrays else y
+
+
+def in_row_order(values: Any, design: Design) -> Any:
+    """The inverse of `in_time_order`."""
+    return values[design["rank"]] if "rank" in design.arrays else values * design["samples"].real
+
+
+def reduce(models: Sequence[Model]) -> Reduction:
+    """The same models on the padded series, so that one program serves many lengths."""
+
+    def padded(design: Design) -> Design:
+        kept = {name: it for name, it in design.arrays.items() if name not in ("order", "rank")}
+        return replace(design, n=len(design["order"]), arrays=kept)
+
+    reduced = [replace(model, design=padded(model.design)) for model in models]
+    return Reduction(reduced, partial(in_time_order, design=models[0].design))
