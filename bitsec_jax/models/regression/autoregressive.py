@@ -1,0 +1,119 @@
+"""Linear regression with stationary AR(1) errors, by the exact likelihood.
+
+With coefficient a, the errors' precision is (1 - a)^2 I + a D'D + a (1 - a) E'E, where D takes
+differences and E picks the two ends. In a basis that makes D'D diagonal, generalised least squares
+is a diagonal system with a correction of rank two, so trying a value of a costs nothing in n.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Params, checked_fixed
+from bitsec_jax.models import predictor
+from bitsec_jax.models.formula import Formula
+from bitsec_jax.models.regression import normal_errors
+from bitsec_jax.models.regression.normal_errors import Correlation, Structure
+from bitsec_jax.numerics import search
+from bitsec_jax.numerics.linalg import matvec
+
+# Values of arctanh(ar1), out to within 1e-12 of a unit root.
+_GRID = np.sinh(np.linspace(-1, 1, 17) * np.arcsinh(14))
+
+
+def autoregressive(formula: Formula, fixed: Mapping[str, float], label: str) -> Model:
+    """The model behind `linear(formula, ar=1)`."""
+    values = checked_fixed(fixed, None, positive=["sd"])
+    if abs(values.get("ar1", 0)) >= 1:
+        raise InputError(
+            f"ar1 must lie strictly between -1 and 1, not {fixed['ar1']!r}. "
+            "For ar1 = 1, use random_walk."
+        )
+    return normal_errors.regression(
+        Structure(formula.transform, correlation=Correlation("ar1", _colour, _whiten)),
+        values,
+        start={"ar1": 0.0, "sd": 1.0},
+        bounds={"ar1": (-1, 1), "sd": (0, None)},
+        fit=_fit,
+        ordered=True,
+        label=label,
+        columns=formula.columns,
+        response=formula.response,
+        prepare=partial(_prepare, formula),
+    )
+
+
+def _prepare(formula: Formula, model: Model, table: pd.DataFrame) -> Model:
+    model = predictor.with_formula(model, formula, table)
+    basis = model.design["basis"]
+    steps = np.diff(basis, axis=0)
+    rotation = np.linalg.eigh(steps.T @ steps)[1]
+    steps = steps @ rotation
+    arrays = {
+        "rotation": rotation,
+        "steps": steps,
+        "roughness": np.sum(steps**2, axis=0),
+        "ends": basis[[0, -1]] @ rotation,
+    }
+    return replace(model, design=replace(model.design, arrays={**model.design.arrays, **arrays}))
+
+
+def _colour(z: Array, params: Params, design: Design) -> Array:
+    def step(previous: Array, innovation: Array) -> tuple[Array, Array]:
+        return params["ar1"] * previous + innovation, previous
+
+    last, earlier = jax.lax.scan(step, z[0] / jnp.sqrt(1 - params["ar1"] ** 2), z[1:])
+    return jnp.append(earlier, last)
+
+
+def _whiten(errors: Array, params: Params, design: Design) -> tuple[Array, Array]:
+    scale = jnp.where(jnp.arange(design.n) == 0, jnp.sqrt(1 - params["ar1"] ** 2), 1.0)
+    return scale * errors - params["ar1"] * jnp.pad(errors[:-1], (1, 0)), jnp.log(scale)
+
+
+@normal_errors.on_response
+def _fit(z: Array, design: Design) -> tuple[Params, Array]:
+    coef = matvec(design["basis"].T, z - design["offset"])
+    residuals = z - predictor.predict({"coef": coef}, design)
+    steps, first, last = jnp.diff(residuals), residuals[0], residuals[-1]
+    level_squares, step_squares = jnp.sum(residuals**2), jnp.sum(steps**2)
+    on_steps = matvec(design["steps"].T, steps)
+    on_ends = design["ends"][0] * first + design["ends"][1] * last
+
+    def at(a: Array) -> tuple[Array, Array, Array]:
+        """The change from the least-squares coefficients, the sd and the log-likelihood."""
+        pull = a * (on_steps + (1 - a) * on_ends)
+        change = _solve(a, pull, design)
+        squares = (1 - a) ** 2 * level_squares + a * (step_squares + (1 - a) * (first**2 + last**2))
+        sd, density = normal_errors.profile(squares - _dot(pull, change), design)
+        return change, sd, density + jnp.log((1 - a) * (1 + a)) / 2
+
+    if "ar1" in design.fixed:
+        ar1 = design.fixed["ar1"]
+    else:
+        ar1 = jnp.tanh(search.maximise(lambda x: at(jnp.tanh(x))[2], _GRID).x)
+    change, sd, maximum = at(ar1)
+    return {"coef": coef + matvec(design["rotation"], change), "ar1": ar1, "sd": sd}, maximum
+
+
+def _solve(a: Array, pull: Array, design: Design) -> Array:
+    """Solve the normal equations, by Woodbury's identity for the two ends."""
+    inverse, weight = 1 / ((1 - a) ** 2 + a * design["roughness"]), a * (1 - a)
+    first, last = design["ends"]
+    cross = weight * _dot(first * last, inverse)
+    own_first, own_last = (1 + weight * _dot(end**2, inverse) for end in (first, last))
+    at_first, at_last = (_dot(end, inverse * pull) for end in (first, last))
+    correction = first * (own_last * at_first - cross * at_last)
+    correction += last * (own_first * at_last - cross * at_first)
+    return inverse * (pull - weight * correction / (own_first * own_last - cross**2))
+
+
+def _dot(one: Array, other: Array) -> Array:
+    return matvec(one[None], other)[0]

@@ -1,0 +1,183 @@
+"""Linear regression with a random intercept, by maximum likelihood.
+
+Let r be the least-squares residuals, P the projection that leaves them, Z the groups' indicators
+and `ratio` the group variance over the error variance. The generalised sum of squares is the part
+of r'r within groups, plus a term u^2 / (1 + ratio * e) for each eigenvalue e of Z'PZ. Those are
+found once, so a fit makes a few passes over the data and then searches a sum of a few terms.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Params, checked_fixed, describe
+from bitsec_jax.models import gaussian, predictor
+from bitsec_jax.models.formula import Formula, parse
+from bitsec_jax.models.regression import normal_errors
+from bitsec_jax.models.regression.normal_errors import Correlation, Structure
+from bitsec_jax.numerics import search
+from bitsec_jax.numerics.linalg import matvec
+
+_GRID = np.linspace(0, 1, 12)
+
+
+def mixed(formula: str, group: str, **fixed: float) -> Model:
+    """Linear regression with a random intercept: a coefficient for each column, sd_group, sd.
+
+    `formula` is as for `linear`, and `group` names the column that says which rows belong
+    together. The fit is by maximum likelihood, not REML, and `sd_group` may be exactly zero.
+    """
+    if isinstance(formula, str) and "|" in formula:
+        raise InputError(
+            "Leave (1 | g) out of the formula and give the group apart: mixed('x', 'g')."
+        )
+    if not isinstance(group, str):
+        raise InputError(f"group must be the name of one column, not {group!r}.")
+    parsed, values = parse(formula), checked_fixed(fixed, None, positive=["sd"])
+    if values.get("sd_group", 0) < 0:
+        raise InputError(f"sd_group must be zero or positive, not {fixed['sd_group']!r}.")
+    return normal_errors.regression(
+        Structure(parsed.transform, correlation=Correlation("sd_group", _colour, _whiten)),
+        values,
+        start={"sd_group": 1.0, "sd": 1.0},
+        bounds={"sd_group": (0, None), "sd": (0, None)},
+        fit=_fit,
+        effects=_effects,
+        label=describe("mixed", formula, group, **fixed),
+        columns=tuple(dict.fromkeys([*parsed.columns, group])),
+        response=parsed.response,
+        prepare=partial(_prepare, parsed, group),
+    )
+
+
+def _prepare(formula: Formula, group: str, model: Model, table: pd.DataFrame) -> Model:
+    model = predictor.with_formula(model, formula, table)
+    groups, levels = pd.factorize(table[group], sort=True)
+    if len(levels) < 2:
+        raise InputError(
+            f"{group} has one value, and a random intercept needs at least two groups."
+        )
+    sizes = np.bincount(groups).astype(float)
+    basis_sums = pd.DataFrame(model.design["basis"]).groupby(groups).sum().to_numpy()
+    arrays = {"groups": groups, "sizes": sizes, "basis_sums": basis_sums}
+    arrays |= _spectrum(sizes, basis_sums)
+    rank = len(levels) - np.sum(arrays["eigenvalues"] == 0) + basis_sums.shape[1]
+    if rank >= len(table) and "sd" not in model.design.fixed:
+        raise InputError(
+            f"the {len(levels)} groups of {group} and the formula leave no variation within groups "
+            "to estimate sd from. Use a column whose groups have several rows each."
+        )
+    return replace(model, design=replace(model.design, arrays={**model.design.arrays, **arrays}))
+
+
+def _spectrum(sizes: np.ndarray, basis_sums: np.ndarray) -> dict[str, np.ndarray]:
+    """The eigenvectors of Z'PZ = diag(sizes) - basis_sums basis_sums' that the formula disturbs.
+
+    Among groups of one size, every contrast orthogonal to the formula's columns is an eigenvector
+    whose eigenvalue is that size. So the work is linear, and not cubic, in the number of groups.
+    """
+    distinct = np.unique(sizes)
+    classes = sizes[:, None] == distinct
+    blocks = []
+    for members in classes.T:
+        inside = np.linalg.qr(basis_sums[members])[0]
+        blocks.append(np.zeros((len(sizes), inside.shape[1])))
+        blocks[-1][members] = inside
+    disturbed = np.hstack(blocks)
+    overlap = disturbed.T @ basis_sums
+    values, vectors = np.linalg.eigh(disturbed.T * sizes @ disturbed - overlap @ overlap.T)
+    values[values < 1e-11 * distinct[-1]] = 0
+    return {
+        "eigenvectors": disturbed @ vectors,
+        "eigenvalues": np.concatenate([values, distinct]),
+        "classes": classes.astype(float),
+    }
+
+
+def _sums(values: Array, design: Design) -> Array:
+    return jax.ops.segment_sum(values, design["groups"], len(design["sizes"]))
+
+
+def _inflation(params: Params, design: Design) -> Array:
+    """The factor by which the random intercept widens the spread of each group's mean."""
+    return jnp.sqrt(1 + design["sizes"] * (params["sd_group"] / params["sd"]) ** 2)
+
+
+def _scale_means(errors: Array, factor: Array, design: Design) -> Array:
+    return errors + ((factor - 1) / design["sizes"] * _sums(errors, design))[design["groups"]]
+
+
+def _colour(z: Array, params: Params, design: Design) -> Array:
+    return _scale_means(z, _inflation(params, design), design)
+
+
+def _whiten(errors: Array, params: Params, design: Design) -> tuple[Array, Array]:
+    factor = 1 / _inflation(params, design)
+    log_jacobian = (jnp.log(factor) / design["sizes"])[design["groups"]]
+    return _scale_means(errors, factor, design), log_jacobian
+
+
+def _effects(params: Params, y: Array, design: Design) -> Array:
+    sums = _sums(normal_errors.errors(params, y, design)[0], design)
+    return sums / (params["sd"] * _inflation(params, design) * jnp.sqrt(design["sizes"]))
+
+
+@normal_errors.on_response
+def _fit(z: Array, design: Design) -> tuple[Params, Array]:
+    basis, vectors, values = design["basis"], design["eigenvectors"], design["eigenvalues"]
+    coef = matvec(basis.T, z - design["offset"])
+    residuals = z - predictor.predict({"coef": coef}, design)
+    sums = _sums(residuals, design)
+    along = matvec(vectors.T, sums)
+    across = sums - matvec(vectors, along)
+
+    def intercepts(weights: Array) -> Array:
+        """Z'r, with each eigenvector's part of it weighted."""
+        on_vectors, on_classes = jnp.split(weights, [len(along)])
+        return matvec(vectors, on_vectors * along) + matvec(design["classes"], on_classes) * across
+
+    inverse = jnp.where(values > 0, 1 / values, 0)
+    between = inverse * jnp.concatenate([along**2, matvec(design["classes"].T, across**2)])
+    # Subtracting `between` from r'r would lose the digits of an sd far below sd_group.
+    unshrunk = intercepts(inverse)
+    explained = unshrunk[design["groups"]] - matvec(basis, matvec(design["basis_sums"].T, unshrunk))
+    within = jnp.sum((residuals - explained) ** 2)
+
+    ratio, sd, maximum = _variances(within, between, jnp.mean(unshrunk**2), design)
+    shrunk = intercepts(jnp.where(values > 0, ratio / (1 + ratio * values), 0))
+    coef -= matvec(design["basis_sums"].T, shrunk)
+    return {"coef": coef, "sd_group": sd * jnp.sqrt(ratio), "sd": sd}, maximum
+
+
+def _variances(within: Array, between: Array, spread: Array, design: Design) -> tuple[Any, ...]:
+    """The best ratio and sd, and the maximum. `spread` is that of the unshrunk intercepts."""
+    fixed, values, counts = design.fixed, design["eigenvalues"], design["classes"].sum(axis=0)
+    distinct = values[-len(counts) :]
+
+    def at(ratio: Array, sd: Any = None) -> tuple[Array, Array, Array]:
+        squares = within + jnp.sum(between / (1 + ratio * values))
+        sd = normal_errors.profile(squares, design)[0] if sd is None else sd
+        log_determinant = jnp.sum(counts * jnp.log1p(ratio * distinct))
+        return ratio, sd, gaussian.log_density(squares, design.n, sd) - log_determinant / 2
+
+    def at_sd(sd: Array) -> tuple[Array, Array, Array]:
+        return at((fixed["sd_group"] / sd) ** 2, sd)
+
+    # The ends of each grid follow from the likelihood equation, so they enclose the maximum.
+    least_variance = fixed["sd"] ** 2 if "sd" in fixed else within / design.n
+    if "sd_group" not in fixed:
+        grid = _GRID * jnp.log1p(distinct[-1] * (1 + spread / least_variance))
+        best = search.maximise(lambda x: at(jnp.expm1(x) / distinct[-1])[2], grid)
+        return at(jnp.expm1(best.x) / distinct[-1])
+    if "sd" in fixed:
+        return at_sd(fixed["sd"])
+    most_variance = (within + jnp.sum(between)) / (design.n - len(design["sizes"]))
+    grid = ((1 - _GRID) * jnp.log(least_variance) + _GRID * jnp.log(most_variance)) / 2
+    return at_sd(jnp.exp(search.maximise(lambda x: at_sd(jnp.exp(x))[2], grid).x))

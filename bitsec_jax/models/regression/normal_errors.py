@@ -1,0 +1,108 @@
+"""A mean plus normal errors, for the regressions that plain least squares cannot fit.
+
+A family gives its `Structure` and its `fit`. The rest of the triple follows from the structure.
+"""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import wraps
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.models import gaussian, predictor, transforms
+
+
+class Correlation(NamedTuple):
+    """Dependence among the errors. Both functions take `(errors, params, design)`."""
+
+    parameter: str
+    colour: Callable[..., Array]  # from independent errors to dependent ones
+    whiten: Callable[..., tuple[Array, Array]]  # back again, with each one's log Jacobian
+
+
+class Structure(NamedTuple):
+    """A family's `design.options`."""
+
+    transform: transforms.Transform
+    mean: Callable[[Params, Design], Array] = predictor.predict
+    correlation: Correlation | None = None
+    settings: Hashable = None
+
+
+def regression(structure: Structure, fixed: Mapping[str, float], **fields: Any) -> Model:
+    """The model of a structure. `fields` are those of `Model`, and must include `fit`."""
+    common: dict[str, Any] = {
+        "noise": gaussian.noise,
+        "residuals": residuals,
+        "inspect": gaussian.inspect,
+        "design": Design(fixed=fixed, options=structure),
+    }
+    if structure.correlation:
+        names = structure.correlation.parameter, "sd"
+        common |= {"report": _report, "accept": _accept, "names": names}
+    return Model(simulate, loglik, **common | fields)
+
+
+def simulate(z: Array, params: Params, design: Design) -> Array:
+    transform, mean, correlation, _ = design.options
+    noise = correlation.colour(z, params, design) if correlation else z
+    return transforms.invert(transform, mean(params, design) + params["sd"] * noise)
+
+
+def loglik(params: Params, y: Array, design: Design) -> Array:
+    whitened, log_jacobian = _whitened(params, y, design)
+    return gaussian.with_jacobian(gaussian.log_density(whitened**2, 1, params["sd"]), log_jacobian)
+
+
+def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
+    return _whitened(params, y, design)[0] / params["sd"]
+
+
+def errors(params: Params, y: Array, design: Design) -> tuple[Array, Array]:
+    """The transformed response less its mean, and the transformation's log Jacobians."""
+    z, log_jacobian = transforms.apply(design.options.transform, y)
+    return z - design.options.mean(params, design), log_jacobian
+
+
+def _whitened(params: Params, y: Array, design: Design) -> tuple[Array, Array]:
+    found, log_jacobian = errors(params, y, design)
+    if design.options.correlation is None:
+        return found, log_jacobian
+    whitened, log_shrinkage = design.options.correlation.whiten(found, params, design)
+    return whitened, log_jacobian + log_shrinkage
+
+
+def profile(squares: Array, design: Design) -> tuple[Array, Array]:
+    """The best sd, unless it is fixed, for whitened errors, and their log density there."""
+    sd = design.fixed["sd"] if "sd" in design.fixed else jnp.sqrt(squares / design.n)
+    return sd, gaussian.log_density(squares, design.n, sd)
+
+
+def on_response(
+    fit: Callable[[Array, Design], tuple[Params, Array]],
+) -> Callable[[Array, Design], tuple[Params, Array]]:
+    """Decorate a fit to the transformed response, making it a fit to y."""
+
+    @wraps(fit)
+    def fit_to_y(y: Array, design: Design) -> tuple[Params, Array]:
+        z, log_jacobian = transforms.apply(design.options.transform, y)
+        params, maximum = fit(z, design)
+        return params, gaussian.with_jacobian(maximum, jnp.sum(log_jacobian))
+
+    return fit_to_y
+
+
+def _estimated(design: Design) -> list[str]:
+    names = design.options.correlation.parameter, "sd"
+    return [name for name in names if name not in design.fixed]
+
+
+def _report(params: Params, design: Design) -> list[Any]:
+    return predictor.coefficients(params, design) + [params[name] for name in _estimated(design)]
+
+
+def _accept(values: Sequence[Any], design: Design) -> Params:
+    own = zip(_estimated(design), values[len(design["from_named"]) :], strict=True)
+    return {"coef": predictor.coordinates(values, design), **dict(own)}
