@@ -45,7 +45,7 @@ def test_options_name_the_columns(read):
     assert_same(read(table, trait="a", variance="b", n="c", time="D", direction="elapsed"))
     with pytest.raises(bj.InputError, match="Which column holds the time"):
         read(table)
-    with pytest.raises(bj.InputError, match="Which column holds the trait.*'mm' or 'mean'"):
+    with pytest.raises(bj.InputError, match=r"Which column holds the trait.*'mm' or 'mean'"):
         read(SERIES.assign(mean=SERIES.mm * 2))
     with pytest.raises(bj.InputError, match="--variance"):
         read(SERIES.drop(columns="vv"))

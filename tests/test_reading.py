@@ -120,6 +120,8 @@ def test_other_encodings_are_named(read):
         "1,5\n2,25\n1200\n",
         "Our title\nmass\n1.5\n2.25\n1200\n",
         "Title\n\nbody mass\n1.5\n2.25\n1200\n",
+        'Our title\n""\nmass\n1.5\n2.25\n1200\n',
+        "mass\n----\n1.5\n2.25\n1200\n",
         "mass\n(g)\n1.5\n2.25\n1200\n",
         "1.5, 2.25, 1200\n",
     ],
@@ -175,6 +177,14 @@ def test_a_spoilt_cell_is_no_title_or_footnote(read, text):
     table = read(text)
     with pytest.raises(InputError, match="not a number"):
         table.numbers(table.names[0])
+
+
+def test_headers_that_look_like_data_and_data_that_look_like_headers(read):
+    assert read(",0\n0,1.5\n1,2.5\n").numbers("0").tolist() == [1.5, 2.5]
+    assert read("Na\n1\n2\n").names == ["Na"]
+    assert read("day 1 mass\n1,5\n2,5\n3,5\n").names == ["day 1 mass"]
+    assert read("yes\nno\nyes\n").numbers("V1").tolist() == [1, 0, 1]
+    assert read("x,y\n1,2\n3\n5,6\n7,8\n").numbers("x").tolist() == [1, 3, 5, 7]
 
 
 def test_missing_values(read):

@@ -5,7 +5,7 @@ import unicodedata
 
 _NO_LABEL = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null"])
 # These can be a category's name, so they are missing only among numbers.
-_NO_NUMBER = _NO_LABEL | {"n.a.", "-nan", "none", "missing", "\\n", ".", "..", "?", "-", "--"}
+_NO_NUMBER = {"n.a.", "-nan", "none", "missing", "\\n", ".", "..", "?", "-", "--"}
 _NO_NUMBER |= {"\N{EN DASH}", "\N{EM DASH}"}
 
 _INVISIBLE = re.compile("[\0\x1a\u200b\ufeff]")
@@ -25,6 +25,8 @@ _DIGITS = {
 _FULL_WIDTH_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
 _DAMAGED_NUMBER = re.compile(
     r"""[<>=~≈≤≥$€£(]*\s*[+-]?\d[\d.,]*\s*([%$€£)*]|\s\S+)?  # <0.1, 12%, 3 kg
+      | -?\d[\d.,]*(?:[µmck]?[mgl]|°C?)
+      | (?:about|approx\.?|circa|ca?\.)\s*\d[\d.,]*
       | \d+([-/.])\d+\2\d+([ T].*)?                          # a date
       | \#[A-Z/0]+[!?]                                       # a spreadsheet's error""",
     re.VERBOSE,
@@ -48,11 +50,11 @@ def folded(name: str) -> str:
 
 
 def is_missing_number(cell: str) -> bool:
-    return cell.lower() in _NO_NUMBER
+    return is_missing_label(cell) or cell.lower() in _NO_NUMBER
 
 
 def is_missing_label(cell: str) -> bool:
-    return cell.lower() in _NO_LABEL
+    return cell.lower() in _NO_LABEL and cell != "Na"  # sodium
 
 
 def number(cell: str, decimal: str) -> float | None:

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from contextlib import suppress
+from itertools import takewhile
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.reading.cells import cleaned, is_number
@@ -28,7 +29,8 @@ def split(text: str, separator: str | None, decimal: str | None) -> tuple[list[l
         lines = (line.replace("\t", " ").strip() for line in text.split("\n"))
         text = "\n".join(re.sub("^# +", "#", line) for line in lines)
     # A lone "" is how a file with one column tells a missing value from a blank row.
-    text = re.sub(r'(?m)^""$', "NA", text) if separator == _NONE else text
+    if separator == _NONE and (first := re.search(r'(?m)^[-+"]*\d', text)):
+        text = text[: first.start()] + re.sub(r'(?m)^""$', "NA", text[first.start() :])
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         rows = list(reader)
@@ -42,22 +44,21 @@ def split(text: str, separator: str | None, decimal: str | None) -> tuple[list[l
 def _sniff(text: str, decimal: str | None) -> str:
     """Sniff the middle of the file's first lines, where there are no titles or footnotes."""
     unquoted = re.sub(r'"[^"]*"', "x", text[:200_000])
-    lines = [
-        re.sub(r""" *([\t;|,]) *|['"]""", r"\1", re.sub(" +", " ", line)).strip(" ")
-        for line in unquoted.split("\n")[:200]
-        if line.strip() and not line.startswith(("# ", "##"))
-    ]
+    lines = [line.strip(" ") for line in unquoted.split("\n")[:200] if line.strip()]
+    lines = [line for line in lines if not line.startswith(("# ", "##"))] or ["x"]
+    if _is_one_column(lines, decimal):
+        return _NONE
+    lines = [re.sub(r""" *([\t;|, ]) *|['"]""", r"\1", line) for line in lines]
     headings = [line for line in lines[:30] if not re.search(r"\b\d", line)]
     rows = [line for line in lines if re.search(r"\b\d", line)] or lines
     rows = rows[len(rows) // 3 : len(rows) - len(rows) // 4][:40]
-    present = [mark for mark in _SEPARATORS if sum(mark in row for row in rows) > len(rows) / 2]
-    if not present or _is_one_column(rows, headings, decimal):
-        return _NONE
-    if present == [",", " "] and all(all(map(is_number, row.split())) for row in rows):
-        return " "
+    present = [mark for mark in _SEPARATORS if sum(mark in row for row in rows) >= len(rows) / 2]
+    if present == [",", " "] and not any("," in heading for heading in headings[-1:]):
+        with_commas = [cell for row in rows for cell in row.split() if "," in cell]
+        present = [" "] if all(map(is_number, with_commas)) else present
     hard = [mark for mark in present if mark != " "]
     headed = [mark for mark in hard if any(mark in heading for heading in headings)]
-    candidates = "".join(headed or hard) or " "
+    candidates = "".join(headed or hard or present) or _NONE
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     with suppress(csv.Error):  # raised for rows of unequal length, which are judged later
@@ -65,16 +66,20 @@ def _sniff(text: str, decimal: str | None) -> str:
     return candidates[0]
 
 
-def _is_one_column(rows: list[str], headings: list[str], decimal: str | None) -> bool:
-    """Tell the number 1,5 or 1 234 from two cells."""
-    if sum(map(is_number, rows)) <= len(rows) / 2:
+def _is_one_column(lines: list[str], decimal: str | None) -> bool:
+    """Whether the lines are single numbers. It takes the header to tell 1,5 from two cells."""
+    headings = list(takewhile(lambda line: not is_number(line), lines))
+    numbers = list(filter(is_number, lines))
+    if len(numbers) <= (len(lines) - min(len(headings), 3)) / 2:
         return False
-    mark = "," if any("," in row for row in rows) else " "
-    if mark == decimal:
+    mark = "," if any("," in line for line in numbers) else " "
+    marked = [mark in line for line in numbers]
+    if mark == decimal or not any(marked):
         return True
-    if not headings:
-        return not all(mark in row for row in rows)
-    return not any(mark in heading for heading in headings)
+    heading = headings[-1] if headings else "#"
+    if mark in heading.replace(", ", " "):
+        return mark == " " and not all(marked)
+    return not all(marked) or not (mark in heading or heading.startswith("#"))
 
 
 def _refuse_open_quotes(rows: list[list[str]], separator: str) -> None:

@@ -19,6 +19,7 @@ from bitsec_jax.reading.cells import (
 Rows = dict[int, list[str]]  # by their number in the file
 
 _SAMPLE = 300
+_MOST_ENDINGS = 30
 _SUMMARY = re.compile(
     r"((grand |sub-?)?totals?|totale?|sum(me)?|gesamt|mean|average|median|sd|std\.? ?dev\.?):?",
     re.IGNORECASE,
@@ -101,20 +102,26 @@ def _find_header(rows: Rows, numeric: list[int], wanted: Collection[str]) -> int
     """The row, down to the first of plain data, that is most like a header; or 0 for none."""
     sample = dict(list(rows.items())[:_SAMPLE])
     width = median_low(map(_filled, list(sample.values())[len(sample) // 2 :]))
+    (first, top), *below = sample.items()
+    if len(top) > 1 and top == ["", *map(str, range(len(top) - 1))]:
+        return first  # how pandas saves columns that have no names
+    if not numeric and any(row == top for _, row in below):
+        return 0
     scores, block = {}, 0
     for at, row in sample.items():
         block += at - 1 not in rows
         over_numbers = _cells(row, numeric)
         named = len(set(map(folded, row)).intersection(wanted))
         labels = {cell for cell in row if cell and not cell.endswith(":")}
-        wordy = any(is_word(cell) and not is_missing_number(cell) for cell in over_numbers)
+        spelt = sum(is_word(cell) and not is_missing_number(cell) for cell in over_numbers)
+        wordy = spelt >= max(1, sum(map(is_number, over_numbers)))
         wide = len(labels) > width / 2 or (not row[0] and len(labels) == width - 1)
         if named or (wide and (wordy or not numeric) and not row[0].startswith("##")):
             words = sum(map(is_word, labels))
             prose = row[0].startswith("#") or (width == 1 and " " in row[0])
             scores[at] = (named, len(row) <= 2 * width or "" in row, min(words, width), block)
             scores[at] += (not prose, -abs(len(labels) - width))
-        if not numeric or (not wordy and over_numbers and _filled(row) >= width):
+        if not numeric or (not spelt and over_numbers and _filled(row) >= width):
             break
     return max(scores, key=scores.__getitem__, default=0)
 
@@ -123,7 +130,9 @@ def _titles(body: Rows, numeric: list[int]) -> list[int]:
     """The rows of words above a table that has no header."""
     titles = []
     for at, row in body.items():
-        if not any(map(is_word, row)) or any(map(resembles_number, _cells(row, numeric))):
+        if not numeric or any(map(resembles_number, _cells(row, numeric))):
+            break
+        if not any(map(is_word, row)):
             break
         titles.append(at)
     return titles
@@ -135,7 +144,8 @@ def _units(body: Rows, numeric: list[int]) -> list[int]:
         cells = _cells(row, numeric)
         words = [cell for cell in cells if is_word(cell) and not is_missing_number(cell)]
         marked = len(cells) > 1 or any(word[0] in "([" for word in words)
-        if words and marked and not any(map(resembles_number, cells)):
+        dashes = bool(cells) and not "".join(row).strip("-=")  # no units, or a rule
+        if dashes or (words and marked and not any(map(resembles_number, cells))):
             return [at]
     return []
 
@@ -147,13 +157,12 @@ def _is_comment(row: list[str]) -> bool:
 def _endings(body: Rows, numeric: list[int]) -> list[int]:
     """The last rows, where they are labelled as summaries or hold only a remark."""
     endings = []
-    several = len(numeric) > 1 or numeric != [0]
-    for at in reversed(body):
+    for at in list(body)[: -_MOST_ENDINGS - 1 : -1]:
         label, *rest = filter(None, body[at])
         column = body[at].index(label)
-        remark = several and is_word(label) and not any(map(resembles_number, rest))
-        remark = remark and column == 0 and (not rest or 0 in numeric) and bool(numeric)
-        if not remark and not _SUMMARY.fullmatch(label):
+        prose = re.search(r"^\*|:|\S+ \S+ \S", label) or (at - 1 not in body and " " in label)
+        remark = prose and is_word(label) and not any(map(resembles_number, rest))
+        if not (remark and column == 0 and numeric) and not _SUMMARY.fullmatch(label):
             break
         if sum(row[column : column + 1] == [label] for row in body.values()) > 1:
             break  # a category

@@ -1,0 +1,203 @@
+"""SPECs, `[NAME=]family[:arguments]`, turned into models by the constructors' signatures."""
+
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from bitsec_jax import models
+from bitsec_jax.errors import InputError, blaming, listing, unknown
+
+if TYPE_CHECKING:
+    from bitsec_jax.model import Model
+
+_PLAIN = [name for name in models.__all__ if name != "paleo"]
+FOSSIL_COLUMNS = ("trait", "variance", "sd", "se", "n", "time")
+
+_SPEC = re.compile(r"(?:([^:=]*)=)?([^:]*)(?::(.*))?", re.DOTALL)
+_TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[<>=!]=|.""", re.DOTALL)
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model, with the family and the arguments that built it."""
+
+    model: "Model"
+    family: str
+    arguments: dict[str, Any]
+
+    @property
+    def is_fossil(self) -> bool:
+        return self.family.startswith("paleo.")
+
+    def has_categories(self, column: str) -> bool:
+        """Whether the SPEC says that a column holds categories."""
+        wrapped = re.search(rf"\bC\(\s*`?{re.escape(column)}`?\s*[,)]", self.model.label)
+        return bool(wrapped) or self.arguments.get("group") == column
+
+
+def candidates(specs: Iterable[str]) -> dict[str, Candidate]:
+    """The models that SPECs stand for, by name."""
+    found = {}
+    for spec in specs:
+        members, arguments = _expand(spec)
+        of_set = {name for family in members.values() for name in _named_parameters(family)}
+        for name, family in members.items():
+            if name in found:
+                raise InputError(
+                    f"Two models are named {name!r}. Name them apart, as in A=normal B=normal:sd=1."
+                )
+            with blaming(name):
+                found[name] = _build(family, arguments, of_set)
+    return found
+
+
+def families() -> list[str]:
+    return _PLAIN + sets()["paleo.all"]
+
+
+def sets() -> dict[str, list[str]]:
+    """The SPECs that stand for several families."""
+    members = {"paleo": ["stasis", "urw", "grw"], "paleo.all": models.paleo.__all__}
+    return {name: [f"paleo.{it}" for it in names] for name, names in members.items()}
+
+
+def usual_criterion(candidates: Mapping[str, Candidate]) -> str:
+    return "aicc" if any(it.is_fossil for it in candidates.values()) else "aic"
+
+
+def constructor(family: str) -> Callable[..., "Model"]:
+    home, _, name = family.rpartition(".")
+    return getattr(models.paleo if home else models, name)
+
+
+def usage(family: str) -> str:
+    """How to write a family's arguments, such as "glm:FORMULA, FAMILY[, link=...]"."""
+    text = ""
+    for parameter in _named_parameters(family).values():
+        required = parameter.default is parameter.empty
+        shown = parameter.name.upper() if required else f"{parameter.name}=..."
+        shown = f"{', ' if text else ':'}{shown}"
+        text += shown if required else f"[{shown}]"
+    return family + text
+
+
+def _named_parameters(family: str) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(constructor(family)).parameters.values()
+    return {it.name: it for it in parameters if it.kind != it.VAR_KEYWORD}
+
+
+def _expand(spec: str) -> tuple[dict[str, str], str]:
+    """The family of each model in a SPEC, by name; and the text of the arguments."""
+    parts = _SPEC.fullmatch(spec)
+    assert parts is not None  # every text matches
+    name, family, arguments = (part.strip() for part in parts.groups(""))
+    family = family.lower().replace("-", "_")
+    if family in _PLAIN or family in families():
+        default = family.removeprefix("paleo.") + (f":{arguments}" if arguments else "")
+        return {name or default: family}, arguments
+    if family in sets():
+        prefix = f"{name}." if name else ""
+        return {it.replace("paleo.", prefix): it for it in sets()[family]}, arguments
+    if f"paleo.{family}" in families():
+        raise InputError(f"Unknown model {family!r}. Did you mean 'paleo.{family}'?")
+    if "~" in spec or "(" in spec.partition(":")[0]:
+        raise InputError(
+            f"Cannot read the model {spec!r}. Write [NAME=]family[:arguments], as in "
+            "'normal:sd=1' or 'line=linear:x'."
+        )
+    raise unknown("model", family, [*sets(), *families()])
+
+
+def _build(family: str, text: str, of_set: set[str]) -> Candidate:
+    """`of_set` names the arguments that any model of the same SPEC takes, such as `minb`."""
+    parameters = _named_parameters(family)
+    order = [name for name, it in parameters.items() if it.kind != it.KEYWORD_ONLY]
+    written = _arguments(text, order, family)
+    required = [name for name, it in parameters.items() if it.default is it.empty]
+    if absent := [name for name in required if name not in written]:
+        raise InputError(f"it needs {listing(absent)}. Write {usage(family)}.")
+    arguments = {
+        name: _unquoted(given) if _takes_only_text(parameters.get(name)) else _value(given)
+        for name, given in written.items()
+        if name in parameters or name not in of_set
+    }
+    return Candidate(constructor(family)(**arguments), family, arguments)
+
+
+def _arguments(text: str, order: list[str], family: str) -> dict[str, str]:
+    """The text of each argument by its name. Those without one take the parameters in order."""
+    written: dict[str, str] = {}
+    for position, argument in enumerate(filter(None, _split(text, ","))):
+        *key, value = _split(argument, "=")
+        if len(key) > 1 or (not key and position >= len(order)):
+            raise InputError(
+                f"cannot read {argument!r}. Write {usage(family)}, and fix a parameter with "
+                "NAME=VALUE. Commas separate arguments, and the decimal mark is a point."
+            )
+        name = _unquoted(key[0]) if key else order[position]
+        if name in written:
+            raise InputError(f"{name} is given twice, the second time as {argument!r}.")
+        written[name] = value
+    return written
+
+
+def _takes_only_text(parameter: inspect.Parameter | None) -> bool:
+    """So that the formula 1, or a column named 2019, stays text."""
+    types = set(re.findall(r"\w+", str(parameter.annotation))) if parameter else set()
+    return "str" in types and not types & {"int", "float", "bool", "Mapping", "dict", "Sequence"}
+
+
+def _value(text: str) -> Any:
+    """A number, true or false, a [list], a {name=value} table, or else text. Never evaluated."""
+    if text[:1] + text[-1:] in ("[]", "()"):
+        return [_value(item) for item in _split(text[1:-1], ",") if item]
+    if text[:1] + text[-1:] == "{}":
+        pairs = [_split(item, "=:") for item in _split(text[1:-1], ",") if item]
+        if any(len(pair) != 2 for pair in pairs):
+            raise InputError(f"cannot read {text!r}. Write a table as {{a=1, b=2}}.")
+        return {_unquoted(name): _value(value) for name, value in pairs}
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return _WORDS.get(text.lower(), _unquoted(text))
+
+
+def _unquoted(text: str) -> str:
+    return text[1:-1] if re.fullmatch(r""""[^"]*"|'[^']*'""", text) else text
+
+
+def _split(text: str, marks: str) -> list[str]:
+    """Split at the marks that stand outside all brackets and quotes."""
+    parts, depth = [""], 0
+    for token in _TOKEN.findall(text):
+        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if depth == 0 and token in list(marks):
+            parts.append("")
+        else:
+            parts[-1] += token
+    if depth:
+        raise InputError(f"the brackets in {text!r} do not match.")
+    return [part.strip() for part in parts]
+
+
+def negligible(texts: Iterable[str], names: Iterable[str]) -> dict[str, Any] | None:
+    """Read each `MODEL:PARAMETER=LOW,HIGH`. One number is that far either side of zero."""
+    boxes: dict[str, Any] = {}
+    longest_first = sorted(names, key=len, reverse=True)  # a name may hold a colon itself
+    for text in texts:
+        target, _, interval = text.rpartition("=")
+        ends = [_value(end.strip()) for end in interval.strip(" []()").split(",")]
+        if ":" not in target or len(ends) > 2 or not all(type(e) in (int, float) for e in ends):
+            raise InputError(
+                f"Cannot read --negligible {text!r}. Write MODEL:PARAMETER=LOW,HIGH, as in "
+                "directed_walk:drift=-0.2,0.2."
+            )
+        owners = (name for name in longest_first if target.startswith(f"{name}:"))
+        model = next(owners, target.partition(":")[0])
+        parameter = target[len(model) + 1 :].strip()
+        boxes.setdefault(model, {})[parameter] = (-ends[0], ends[0]) if len(ends) == 1 else ends
+    return boxes or None
