@@ -20,14 +20,15 @@ _HOMES = {
     "audit": "studies.auditing",
     "sample_size": "studies.planning",
     "likelihood_ratio": "evidence.ratio_tests",
-    "vuong": "evidence.ratio_tests",
+    "vuong": "evidence.vuong_test",
+    "estimates": "evidence.intervals",
     "cross_fit": "evidence.mimicry",
     "williams": "evidence.mimicry",
     "diagnose": "evidence.diagnosing",
     "read_fossils": "reading.fossils",
 }
 
-__all__ = ["InputError", "models", *_HOMES]  # noqa: F822
+__all__ = ["InputError", "models", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:

@@ -27,9 +27,9 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
 
 
 @contextmanager
-def blaming(model: str) -> Iterator[None]:
+def blaming(name: str, kind: str = "Model") -> Iterator[None]:
     """Say which model an error concerns, where the code that raises it cannot know."""
     try:
         yield
     except InputError as error:
-        raise InputError(f"Model {model!r}: {error}") from error.__cause__
+        raise InputError(f"{kind} {name!r}: {error}") from error.__cause__

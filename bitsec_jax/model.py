@@ -113,6 +113,7 @@ class Model:
     uncorrected: tuple[str, ...] = ()  # discrete parameters, whose average means nothing
     response: str | None = None  # the name that a formula gives to y
     notes: tuple[str, ...] = ()  # what users should know about the design
+    least_squares: bool = False  # Gaussian and linear, with an estimated sd
     workspace: int = 0  # numbers that one fit holds at once, where that exceeds n
     # (model, table) -> the model with its design. Factor matrices here, once.
     prepare: Callable[[Model, pd.DataFrame], Model] | None = None
@@ -139,8 +140,9 @@ class Model:
         if not self.start:
             found: Any = {}
         elif self.fit is None:
-            starts = [start, self.start, *self.restarts]
-            found = maximise(lambda params: self.evaluate(params, y), starts, self.bounds)
+            first = dict(self.start)
+            starts = [start, *([first, *map(dict, self.restarts)] if self.restarts else [])]
+            found = maximise(lambda params: self.evaluate(params, y), starts, first, self.bounds)
         else:
             found = self.fit(y, replace(self.design, start=start))
         params, loglik = found if isinstance(found, tuple) else (found, None)

@@ -89,11 +89,7 @@ def _special_case(result: Selection) -> list[str]:
 
 def _cautions(result: Selection) -> list[str]:
     said = []
-    close = [
-        name
-        for name, rival in result.rivals.items()
-        if abs(rival.p_value - result.alpha) < 2 * rival.p_value_se
-    ]
+    close = [name for name, rival in result.rivals.items() if not rival.settled]
     if close:
         said.append(
             f"The p-value of {listing(close)} is within Monte Carlo error of alpha: more "

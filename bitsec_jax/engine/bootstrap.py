@@ -1,6 +1,6 @@
 """One stage of a bootstrap: replicates from any model and value, all from the same noise."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -24,36 +24,49 @@ class Stage:
         ]
         self._noise: dict[Any, Any] = {}
 
-    def refit(self, source: int, params: Params, keep: Collection[int] = ()) -> list[Refit]:
-        """Simulate from `source` and refit every model. Those in `keep` keep their parameters."""
-        width = self.contest.layout.width
-        if self.replicates == width:
-            return self._refit_from(0, source, params)
-        parts = []
-        for first in range(0, self.replicates, width):
-            fits = self._refit_from(first, source, params)
-            parts.append(
-                jax.device_get(
-                    [fit if i in keep else fit._replace(params={}) for i, fit in enumerate(fits)]
-                )
-            )
+    def refit(
+        self, source: int, params: Params, keep: Collection[int] = (), each: bool = False
+    ) -> list[Refit]:
+        """Every model's fits to data from `source`. Those in `keep` keep their parameters.
+
+        With `each`, `params` has a value for every replicate, and not only for every trial.
+        """
+        chunks = (fits for _, fits in self.chunks(source, params, each))
+        if self.replicates == self.contest.layout.width:
+            return next(chunks)
+        parts = [
+            jax.device_get([f if i in keep else f._replace(params={}) for i, f in enumerate(fits)])
+            for fits in chunks
+        ]
         return jax.tree.map(lambda *part: np.concatenate(part, 1)[:, : self.replicates], *parts)
+
+    def chunks(
+        self, source: int, params: Params, each: bool = False
+    ) -> Iterator[tuple[Any, list[Refit]]]:
+        """Data and their fits, a block at a time. The last block may run past the replicates."""
+        for first in range(0, self.replicates, self.contest.layout.width):
+            y = self.simulate(source, params, first, each)
+            yield y, self.contest.refit(y, self.estimates, self.score_keys, self._from(first))
+
+    def simulate(self, source: int, params: Params, first: int, each: bool = False) -> Any:
+        """One block of data, from the replicate numbered `first`."""
+        kind = self.contest.models[source].noise, first
+        if kind not in self._noise:
+            # Only the latest block's noise is kept, which bounds the memory.
+            self._noise = {held: noise for held, noise in self._noise.items() if held[1] == first}
+            self._noise[kind] = self.contest.noise(source, self.noise_keys, self._from(first))
+        if each:
+            block = first + np.arange(self.contest.layout.width)
+            params = {name: np.take(v, block, axis=1, mode="clip") for name, v in params.items()}
+        return self.contest.simulate(source, self._noise[kind], params, each)
 
     def differences(self, fits: Sequence[Refit], one: int, other: int) -> tuple[Any, Any, Any]:
         """The `delta` of two models in every replicate, and the count of failures."""
         rest = [fit.score for index, fit in enumerate(fits) if index not in (one, other)]
         return self.contest.run(kernels.differences, None, fits[one].score, fits[other].score, rest)
 
-    def _refit_from(self, first: int, source: int, params: Params) -> list[Refit]:
-        contest = self.contest
-        firsts = np.full(len(self.noise_keys), first, np.uint32)
-        kind = contest.models[source].noise, first
-        if kind not in self._noise:
-            # Only the latest replicates are kept, which bounds the memory.
-            self._noise = {held: noise for held, noise in self._noise.items() if held[1] == first}
-            self._noise[kind] = contest.noise(source, self.noise_keys, firsts)
-        y = contest.run(kernels.simulate, contest.placed[source], self._noise[kind], params)
-        return contest.refit(y, self.estimates, self.score_keys, firsts)
+    def _from(self, first: int) -> np.ndarray:
+        return np.full(len(self.noise_keys), first, np.uint32)
 
 
 def where_finite(params: Params, fallback: Params, usable: Any = True) -> Params:

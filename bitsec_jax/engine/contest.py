@@ -86,16 +86,18 @@ class Contest:
 
     def observe(self, y: np.ndarray, key: np.ndarray) -> Trials:
         """Fit the user's data, as a block of copies so that the replicates' program serves."""
+        return self._trials(self.copies(self.summarise(y)), key, 0, 1)
+
+    def copies(self, tree: Any) -> Any:
+        """A block in which every data set is the same."""
         shape = self.layout.trials, self.layout.width
-        block = jax.tree.map(
-            lambda value: np.broadcast_to(value, (*shape, *np.shape(value))), self.summarise(y)
-        )
-        return self._trials(jax.device_put(block), key, 0, 1)
+        block = jax.tree.map(lambda one: np.broadcast_to(one, (*shape, *np.shape(one))), tree)
+        return jax.device_put(block)
 
     def generate(self, truth: int, params: Params, key: np.ndarray, rows: range) -> Trials:
         """Simulate and fit the trials with these indices, which must fit in one block."""
         noise = self.noise(truth, self.for_each_trial(derive(key, 0)[0]), self._firsts(rows.start))
-        y = self.run(kernels.simulate, self.placed[truth], noise, self.for_each_trial(params))
+        y = self.simulate(truth, noise, self.for_each_trial(params))
         return self._trials(y, key, rows.start, len(rows))
 
     def noise(self, source: int, words: np.ndarray, first: np.ndarray) -> Any:
@@ -104,6 +106,9 @@ class Contest:
         design = noise and next(model.design for model in self.placed if model.noise is noise)
         shared = Static(noise), design, Static(self.layout.width)
         return self.run(kernels.draw, shared, words, first)
+
+    def simulate(self, source: int, noise: Any, params: Params, each: bool = False) -> Any:
+        return self.run(kernels.simulate, (self.placed[source], Static(each)), noise, params)
 
     def refit(
         self, y: Any, starts: Sequence[Params], words: np.ndarray, first: np.ndarray

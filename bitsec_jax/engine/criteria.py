@@ -32,6 +32,10 @@ class Penalised:
         return self.criterion(loglik, model.k, model.n), {}
 
 
+def deviance(loglik: Array, k: Array, n: Array) -> Array:
+    return -2 * loglik
+
+
 def aic(loglik: Array, k: Array, n: Array) -> Array:
     return -2 * loglik + 2 * k
 

@@ -57,7 +57,7 @@ def kernel(for_one_trial: Callable[..., Any]) -> Callable[..., Any]:
     return jax.jit(run, static_argnums=0)
 
 
-def _keys(words: Array, first: Array, width: int) -> Array:
+def replicate_keys(words: Array, first: Array, width: int) -> Array:
     """A key for each replicate that depends on its index alone, and not on the batching."""
     return jax.vmap(partial(fold_in, as_key(words)))(first + jnp.arange(width, dtype=first.dtype))
 
@@ -66,13 +66,15 @@ def _keys(words: Array, first: Array, width: int) -> Array:
 def draw(shared: tuple[Static, Any, Static], words: Array, first: Array) -> Any:
     """Noise for `width` replicates, or just their keys."""
     noise, design, width = shared
-    keys = _keys(words, first, width.value)
+    keys = replicate_keys(words, first, width.value)
     return keys if noise.value is None else jax.vmap(noise.value, (0, None))(keys, design)
 
 
 @kernel
-def simulate(model: Model, noise: Any, params: Params) -> Any:
-    y = jax.vmap(model.from_noise, (0, None))(noise, params)
+def simulate(shared: tuple[Model, Static], noise: Any, params: Params) -> Any:
+    """Data sets from one parameter value or, if the flag is set, each from its own."""
+    model, each = shared
+    y = jax.vmap(model.from_noise, (0, 0 if each.value else None))(noise, params)
     return jax.tree.map(lambda values: values.astype(float), y)
 
 
@@ -85,7 +87,7 @@ def refit(shared: tuple[Model, Scorer], y: Any, start: Params, words: Array, fir
         score, details = scorer(key, model, y, params, loglik)
         return Refit(params, loglik, jnp.where(jnp.isfinite(loglik), score, -loglik), details)
 
-    return jax.vmap(one)(_keys(words, first, len(jax.tree.leaves(y)[0])), y)
+    return jax.vmap(one)(replicate_keys(words, first, len(jax.tree.leaves(y)[0])), y)
 
 
 def lowest(scores: Array) -> Array:
@@ -130,8 +132,12 @@ def differences(_: None, one: Array, other: Array, rest: Sequence[Array]) -> tup
 
 @kernel
 def hits(_: None, delta: Array, observed: Array, sign: Array) -> Array:
-    """Count `sign * delta >= sign * observed`, with ties, and with the NaN of a failure."""
-    return _count(~(sign * (delta - observed) < -TIE))
+    return _count(is_hit(delta, observed, sign))
+
+
+def is_hit(delta: Any, observed: Any, sign: Any) -> Any:
+    """Whether `sign * delta >= sign * observed`. Ties are hits, and so is the NaN of a failure."""
+    return ~(sign * delta < sign * observed - TIE)
 
 
 def _count(flags: Array) -> Array:

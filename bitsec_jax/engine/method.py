@@ -1,9 +1,9 @@
 """BITSEC itself: the bias correction and the p-values. docs/method.md is this file in words."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, wraps
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from bitsec_jax.engine.contest import Contest, Trials
 from bitsec_jax.engine.kernels import TIE, Refit
 from bitsec_jax.engine.smoothing import smoothed_hits
 from bitsec_jax.model import Model, Params, limits
+
+_T = TypeVar("_T")
 
 _LEAST_TO_AVERAGE = 5
 # The first stage only estimates means, which more replicates would not visibly change.
@@ -57,6 +59,7 @@ class Evidence:
         self.simulated, self.failed = np.zeros((2, len(self.scores)), int)
         self._samples: dict[tuple[int, str], list[Sample]] = {}
         self._corrected: dict[int, Params] = {}
+        self.memo: dict[Any, Any] = {}
 
     def delta(self, model: int) -> np.ndarray:
         """A model's observed score less the best of the others."""
@@ -78,7 +81,7 @@ class Evidence:
         """The estimate, less the bias that comes of looking only when the best model has won."""
         if model not in self._corrected:
             estimate = self._corrected[model] = self.second.estimates[model]
-            if estimate:
+            if self.contest.models[model].k:
                 fits, winner = self.from_best if model == self.best else self._explore(model)
                 mean = self._mean(model, fits[model], winner, self.best)
                 reflected = {name: 2 * estimate[name] - mean[name] for name in estimate}
@@ -95,7 +98,7 @@ class Evidence:
     def _explore(self, source: int, keep: Collection[int] = ()) -> tuple[list[Refit], Any]:
         fits = self.first.refit(source, self.second.estimates[source], keep or [source])
         winner = self.contest.prefer(fits)
-        self._count(source, self.first.replicates, self.contest.run(kernels.failures, None, winner))
+        self.count(source, self.first.replicates, self.contest.run(kernels.failures, None, winner))
         return fits, winner
 
     def _mean(self, model: int, fit: Refit, winner: Any, wanted: int | None) -> Params:
@@ -116,7 +119,7 @@ class Evidence:
     def values(self, rival: int, at: str) -> list[Params]:
         """The rival's "estimate", "corrected" estimate, "mimic" or its family's "probes"."""
         estimate = self.second.estimates[rival]
-        if not estimate:
+        if not self.contest.models[rival].k:
             return [estimate]
         if at == "probes":
             values = self.contest.probes(rival, estimate)
@@ -127,16 +130,18 @@ class Evidence:
 
     def samples(self, rival: int, at: str) -> list[Sample]:
         """Replicates from the rival at the values that `at` names."""
-        at = at if self.second.estimates[rival] else "estimate"
+        at = at if self.contest.models[rival].k else "estimate"
         if (rival, at) not in self._samples:
-            self._samples[rival, at] = [self._sample(rival, v) for v in self.values(rival, at)]
+            self._samples[rival, at] = [self.sample(rival, v) for v in self.values(rival, at)]
         return self._samples[rival, at]
 
+    def strict_places(self, rival: int) -> tuple[str, ...]:
+        if self.screen is not None or not self.contest.models[rival].k:
+            return ("estimate",)
+        return "estimate", "corrected", "mimic", "probes"
+
     def strict_samples(self, rival: int) -> list[Sample]:
-        if self.screen is not None or not self.second.estimates[rival]:
-            return self.samples(rival, "estimate")
-        places = "estimate", "corrected", "mimic", "probes"
-        return [sample for at in places for sample in self.samples(rival, at)]
+        return [sample for at in self.strict_places(rival) for sample in self.samples(rival, at)]
 
     @cached_property
     def strict(self) -> np.ndarray:
@@ -159,31 +164,49 @@ class Evidence:
 
     def tail(self, deltas: Any, observed: np.ndarray, sign: int) -> np.ndarray:
         """The p-value of the upper (1) or lower (-1) tail. Ties and failures count as hits."""
-        count = smoothed_hits if self.settings.smooth else kernels.hits
-        hits = self.contest.run(count, None, deltas, observed, np.full(len(observed), float(sign)))
-        return (1 + np.asarray(hits)) / (1 + self.settings.replicates)
+        if isinstance(deltas, np.ndarray) and not self.settings.smooth:  # already on the host
+            hits = kernels.is_hit(deltas, observed[:, None], sign).sum(axis=1)
+        else:
+            count = smoothed_hits if self.settings.smooth else kernels.hits
+            hits = self.contest.run(
+                count, None, deltas, observed, np.full(len(observed), 1.0 * sign)
+            )
+        return (1 + np.asarray(hits)) / (1 + deltas.shape[1])
 
-    def _sample(self, rival: int, params: Params) -> Sample:
+    def sample(self, rival: int, params: Params) -> Sample:
         fits = self.second.refit(rival, params)
         own, best, failed = self.second.differences(fits, rival, self.best)
-        self._count(rival, self.settings.replicates, failed)
+        self.count(rival, self.settings.replicates, failed)
         return Sample(params, own, best)
 
     def _settle(self, p: np.ndarray) -> np.ndarray:
         """A tie for best is never ruled out; a model that cannot produce the data always is."""
         return np.where(self.tied, 1.0, np.where(self.scores == np.inf, 0.0, p))
 
-    def _count(self, source: int, simulated: int, failed: Any) -> None:
+    def count(self, source: int, simulated: int, failed: Any) -> None:
+        """Add to the numbers of data sets drawn, and failed."""
         possible = np.isfinite(self.scores[:, source])
         self.simulated += possible * simulated
         self.failed += possible * np.asarray(failed, int)
 
 
-def held_inside(model: Model, moved: Params, origin: Params) -> Params:
-    """Moved parameters that keep at least a tenth of their distance from each bound."""
+def once(compute: Callable[[Evidence], _T]) -> Callable[[Evidence], _T]:
+    """Compute something once for a block of trials, however many alphas ask for it."""
+
+    @wraps(compute)
+    def remembered(evidence: Evidence) -> _T:
+        if compute not in evidence.memo:
+            evidence.memo[compute] = compute(evidence)
+        return evidence.memo[compute]
+
+    return remembered
+
+
+def held_inside(model: Model, moved: Params, origin: Params, keep: float = 0.1) -> Params:
+    """Moved parameters that keep at least a share of their distance from each bound."""
     held = dict(moved)
     for name, interval in model.bounds.items():
         low, high = limits(interval)
-        nearest = (0.9 * limit + 0.1 * origin[name] for limit in (low, high))
+        nearest = ((1 - keep) * limit + keep * origin[name] for limit in (low, high))
         held[name] = np.clip(np.clip(moved[name], *nearest), low, high)  # the second for rounding
     return held

@@ -11,7 +11,7 @@ _HOMES = {
     "normal": "normal",
     **{name: f"distributions.{name}" for name in _DISTRIBUTIONS.split()},
     **dict.fromkeys(["stasis", "random_walk", "directed_walk"], "walks"),
-    **{name: f"regression.{name}" for name in "linear glm nonlinear segmented mixed".split()},
+    **{name: f"regression.{name}" for name in ["linear", "glm", "nonlinear", "segmented", "mixed"]},
 }
 _HOMES["normal"] = "distributions.normal"
 

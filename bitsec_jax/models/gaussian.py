@@ -47,6 +47,7 @@ def gaussian(
         label=label,
         names=("sd",),
         columns=(),
+        least_squares=fixed.get("sd") is None,
         prepare=prepare,
         inspect=inspect,
         reduce=reduce,

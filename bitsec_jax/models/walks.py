@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bitsec_jax.model import Model, describe
-from bitsec_jax.models.gaussian import Response, gaussian
 from bitsec_jax.models.distributions.normal import normal
+from bitsec_jax.models.gaussian import Response, gaussian
 from bitsec_jax.models.predictor import with_columns
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bitsec_jax.engine.contest import Contest, Trials, root_key
 from bitsec_jax.errors import InputError, blaming
 from bitsec_jax.model import Model, Params, limits
-from bitsec_jax.selection import options
+from bitsec_jax.selection import options, scoring
 from bitsec_jax.selection.data import Problem, checked_models, prepare
 from bitsec_jax.selection.results import Comparison, Fit
 
@@ -48,7 +48,7 @@ def compare(
 
 
 def _compare(problem: Problem, criterion: Any, priors: Any, seed: int) -> Comparison:
-    scorers = options.scorers(criterion, problem.bound, priors)
+    scorers = scoring.scorers(criterion, problem.bound, priors, precise=True)
     contest = Contest.of(list(problem.bound.values()), scorers)
     return Comparison(**observe(problem, contest, seed, criterion)[1])
 
@@ -94,8 +94,11 @@ def _inspect(model: Model, y: np.ndarray, found: Any) -> list[str]:
             "the fit to the data failed, with a log-likelihood that is not finite. Check that the "
             "model can produce these data, and its start and bounds."
         )
-    if np.isnan(found.score):
-        raise InputError("its score is NaN. Check the criterion, and the prior if it takes one.")
+    if not np.isfinite(found.score):
+        raise InputError(
+            "its score is not finite. Check the criterion; and, if it takes a prior, that the "
+            "prior allows values near the estimate."
+        )
     named = model.named(found.params)
     return notes + [
         f"{name} is on its bound, {float(limit):g}."

@@ -59,6 +59,8 @@ def as_table(data: Any) -> pd.DataFrame:
             raise InputError(f"The columns of data differ in length: {lengths}.")
         data = pd.DataFrame(columns)
     check_size(len(data))
+    if data.index.name == "row" and data.index.is_unique:  # a file's rows, for the messages
+        return data
     return data.set_axis(pd.RangeIndex(1, len(data) + 1))
 
 
@@ -128,11 +130,11 @@ def _response(y: Any, models: dict[str, Model], data: Any) -> tuple[pd.Series, p
     else:
         response = _as_column(y, "y").rename("y")
         check_size(len(response))
-        response.index += 1
         if table is None or table.columns.empty:
-            table = pd.DataFrame(index=response.index)
+            table = pd.DataFrame(index=response.index + 1)
         if len(table) != len(response):
             raise InputError(f"y has {len(response)} values, but data has {len(table)} rows.")
+        response.index = table.index
     return numbers(response, str(response.name)), table
 
 
@@ -160,14 +162,15 @@ def covariates(models: dict[str, Model], table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns, index=table.index)
 
 
-def complete_covariates(models: dict[str, Model], table: pd.DataFrame) -> pd.DataFrame:
-    """`covariates` for a study, where dropping a row would change n."""
+def bind_for_study(models: dict[str, Model], table: pd.DataFrame) -> dict[str, Model]:
+    """Bind models to covariates alone. Dropping a row would change n, so a gap is an error."""
+    models = traced_models(models, table)
     table = covariates(models, table)
     for name, column in table.items():
         _refuse_infinite(column)
         if column.hasnans:
             raise InputError(f"{name} is missing in row {column.isna().idxmax()}. Remove that row.")
-    return table
+    return bind_all(models, table)
 
 
 def _plain(column: pd.Series) -> pd.Series:

@@ -9,15 +9,13 @@ from typing import Any, ParamSpec, TypeVar
 import cloudpickle
 import jax
 
-from bitsec_jax.engine import criteria, rules
-from bitsec_jax.engine.criteria import Penalised, Scorer
+from bitsec_jax.engine import rules
 from bitsec_jax.engine.negligible import Box
-from bitsec_jax.errors import InputError, listing, unknown
+from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.model import Model, limits
 
 MOST_REPLICATES = 10_000_000
 
-_PENALTIES = {name: getattr(criteria, name) for name in ("aic", "aicc", "bic")}
 RULES = {
     name: getattr(rules, name) for name in ("strict", "thesis", "best", "delta10", "random_rival")
 }
@@ -95,20 +93,6 @@ def checked_rule(rule: Any, known: Mapping[str, rules.Rule] = RULES) -> rules.Ru
     if name_of(rule) not in known:
         raise unknown("rule", rule, known)
     return known[name_of(rule)]
-
-
-def scorers(criterion: Any, models: Mapping[str, Model], priors: Any) -> list[Scorer]:
-    """A scorer for each model."""
-    name = name_of(criterion)
-    if not callable(criterion) and name not in _PENALTIES:
-        raise unknown("criterion", criterion, _PENALTIES)
-    if name == "aicc" and (large := [repr(m) for m, it in models.items() if it.n <= it.k + 1]):
-        n = next(iter(models.values())).n
-        raise InputError(
-            f"AICc needs n > k + 1, and {n:.0f} observations are too few for {listing(large)}. "
-            "Leave those models out, or add data."
-        )
-    return [Penalised(criterion if callable(criterion) else _PENALTIES[name])] * len(models)
 
 
 def boxes(negligible: Any, models: Mapping[str, Model]) -> dict[int, Box]:

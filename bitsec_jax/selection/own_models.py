@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -32,12 +33,14 @@ def with_traced_columns(name: str, model: Model, table: pd.DataFrame) -> Model:
         bound = bind(replace(model, prepare=None), table)
         dtype = _trace(replace(bound, design=replace(bound.design, arrays=columns)))
     discrete = model.discrete or dtype.kind in "biu"
-    return replace(model, columns=tuple(columns.read), discrete=discrete, prepare=_read_columns)
+    prepare = partial(_read_columns, model.prepare)
+    return replace(model, columns=tuple(columns.read), discrete=discrete, prepare=prepare)
 
 
-def _read_columns(model: Model, table: pd.DataFrame) -> Model:
+def _read_columns(prepare: Any, model: Model, table: pd.DataFrame) -> Model:
     arrays = {name: _as_array(table[name]) for name in model.columns or ()}
-    return replace(model, design=replace(model.design, arrays=arrays))
+    model = replace(model, design=replace(model.design, arrays=arrays))
+    return prepare(model, table) if prepare else model
 
 
 def _as_array(column: pd.Series) -> np.ndarray:
@@ -86,7 +89,7 @@ def _check_parameters(model: Model) -> None:
 def _trace(model: Model) -> np.dtype:
     """Trace the triple, and return the type of what it simulates."""
     n, key = model.design.n, as_key(np.zeros(2, np.uint32))
-    with _explaining("simulate"):
+    with explaining("simulate"):
         simulated = jax.eval_shape(model.sample, key, model.start)
     if (shape := getattr(simulated, "shape", type(simulated).__name__)) != (n,):
         raise InputError(f"simulate must return design.n = {n} values, but returned {shape}.")
@@ -95,7 +98,7 @@ def _trace(model: Model) -> np.dtype:
     def loglik(params: dict[str, Any], y: Any) -> Any:
         return model.loglik({**params, **model.design.fixed}, y, model.design)
 
-    with _explaining("loglik"):
+    with explaining("loglik"):
         terms = jax.eval_shape(loglik, model.start, y)
     if (shape := getattr(terms, "shape", type(terms).__name__)) not in ((), (n,)):
         raise InputError(f"loglik must return one number, or one for each of y, not {shape}.")
@@ -105,7 +108,7 @@ def _trace(model: Model) -> np.dtype:
 
 
 def _check_fit(model: Model, design: Design, y: jax.ShapeDtypeStruct) -> None:
-    with _explaining("fit"):
+    with explaining("fit"):
         found = jax.eval_shape(lambda y: model.fit(y, replace(design, start=model.start)), y)  # type: ignore[misc]
     params = found[0] if isinstance(found, tuple) else found
     wanted = {name: value.shape for name, value in model.start.items()}
@@ -116,7 +119,7 @@ def _check_fit(model: Model, design: Design, y: jax.ShapeDtypeStruct) -> None:
 
 
 @contextmanager
-def _explaining(part: str) -> Iterator[None]:
+def explaining(part: str) -> Iterator[None]:
     try:
         yield
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
@@ -124,7 +127,7 @@ def _explaining(part: str) -> Iterator[None]:
         raise InputError(_CURE.format(part=part, reason=reason)) from error
     except KeyError as error:
         raise InputError(
-            f"its {part} function reads {error}, which start does not name."
+            f"its {part} function reads {error}, which is not among its parameters."
         ) from error
     except InputError:
         raise

@@ -116,6 +116,8 @@ class Rival:
         thesis_differences, conditional_differences: the best model's delta in every replicate,
             and in those that it wins.
         contains_best: whether the best model is a special case of this one.
+        settled: whether the p-value is clearly on one side of alpha: by the sequential test if
+            `risk` was given, and otherwise by two standard errors.
     """
 
     p_value: float
@@ -132,6 +134,7 @@ class Rival:
     thesis_differences: np.ndarray
     conditional_differences: np.ndarray
     contains_best: bool
+    settled: bool
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -160,6 +163,7 @@ class Selection(Comparison):
     alpha: float
     rule: str
     replicates: int
+    risk: float | None
     seed: int
     negligible: Mapping[str, Any] | None
     options: dict[str, Any]  # as given, so that a study can repeat them
@@ -171,6 +175,10 @@ class Selection(Comparison):
             values = {name: getattr(rival, column) for name, rival in self.rivals.items()}
             table[column] = pd.Series({self.best: of_best, **values} if values else {}, dtype=float)
         return table
+
+    def estimates(self, level: float = 0.95, given: str = "best") -> pd.DataFrame:
+        """The best model's parameters, with intervals that allow for its having been chosen."""
+        return bitsec_jax.estimates(self, level, given)
 
     def study(self, truth: str | None = None, **changes: Any) -> Any:
         """`study` of these models, design and options; by default, of the best at its estimates."""

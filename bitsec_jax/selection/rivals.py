@@ -7,6 +7,7 @@ import numpy as np
 from bitsec_jax.engine import rules
 from bitsec_jax.engine.kernels import TIE, Refit
 from bitsec_jax.engine.method import Evidence
+from bitsec_jax.engine.sequential import SequentialEvidence
 from bitsec_jax.model import Model
 from bitsec_jax.selection.comparing import first_row, plain
 from bitsec_jax.selection.results import Rival
@@ -30,9 +31,14 @@ def describe_rival(
     p_best_wins = len(conditional) / len(thesis_deltas)
     larger = model.k > evidence.contest.models[evidence.best].k
     fits, _ = evidence.from_best
+    error = math.sqrt(p * (1 - p) / len(deltas))
+    settled = abs(p - alpha) >= 2 * error
+    if isinstance(evidence, SequentialEvidence):
+        settled = index not in evidence.unsettled
     return Rival(
+        settled=bool(settled),
         p_value=float(p),
-        p_value_se=math.sqrt(p * (1 - p) / len(deltas)),
+        p_value_se=error,
         ruled_out=bool(out[index]),
         threshold=threshold,
         observed=float(observed),

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from bitsec_jax.engine import rules
+from bitsec_jax.engine import rules, sequential
 from bitsec_jax.engine.contest import Contest
 from bitsec_jax.engine.method import Evidence, Settings
+from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
-from bitsec_jax.selection import options
+from bitsec_jax.selection import options, scoring
 from bitsec_jax.selection.comparing import first_row, observe, plain
 from bitsec_jax.selection.data import checked_models, prepare
 from bitsec_jax.selection.results import Selection
@@ -31,6 +32,7 @@ def select(
     seed: int = 0,
     preference: Callable[..., Any] | None = None,
     smooth: bool = False,
+    risk: float | None = None,
 ) -> Selection:
     """Choose among models, and decide only when the chance of a wrong decision is at most alpha.
 
@@ -50,6 +52,9 @@ def select(
         seed: the same seed gives the same result.
         preference: a JAX function from the scores to the index of the best; the lowest if None.
         smooth: spread each replicate over a normal kernel before counting.
+        risk: if given, `strict` stops sampling a rival once its verdict is settled, and draws up
+            to 100 times `replicates` near alpha. With probability 1 - risk, every verdict that
+            is called settled is the one that endless replicates would give.
     """
     alpha, decide = options.share("alpha", alpha), options.checked_rule(rule)
     bootstrap = rules.bootstraps(decide)
@@ -57,11 +62,18 @@ def select(
     problem = prepare(y, checked_models(models), data)
     names, bound = list(problem.bound), list(problem.bound.values())
     settings = Settings(replicates, options.boxes(negligible, problem.bound), smooth)
-    scorers = options.scorers(criterion, problem.bound, priors)
-    contest = Contest.of(bound, scorers, preference, replicates=replicates if bootstrap else 1)
+    scorers = scoring.scorers(criterion, problem.bound, priors)
+    width = sequential.BATCH if risk is not None else replicates if bootstrap else 1
+    contest = Contest.of(bound, scorers, preference, replicates=width)
     trials, comparison = observe(problem, contest, seed, criterion)
 
-    evidence = Evidence(contest, trials, settings)
+    if risk is None:
+        evidence = Evidence(contest, trials, settings)
+    elif decide is rules.strict and not smooth:
+        risk = options.share("risk", risk)
+        evidence = sequential.SequentialEvidence(contest, trials, settings, alpha, risk)
+    else:
+        raise InputError("risk works with the rule strict, and without smooth.")
     out = rules.ruled_out(decide, evidence, alpha)[0]
     rivals, corrected = {}, {}
     if bootstrap:
@@ -84,6 +96,7 @@ def select(
         alpha=alpha,
         rule=options.name_of(rule),
         replicates=replicates,
+        risk=risk,
         seed=int(seed),
         negligible=negligible,
         options=options.Portable(

@@ -11,12 +11,12 @@ from bitsec_jax.engine.bootstrap import Stage
 from bitsec_jax.engine.contest import Contest, root_key
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.engine.method import Settings
-from bitsec_jax.errors import InputError, blaming, listing, unknown
+from bitsec_jax.errors import InputError, blaming
 from bitsec_jax.evidence import pair_rules
-from bitsec_jax.model import Model, Params, limits
-from bitsec_jax.numerics.random import as_key
-from bitsec_jax.selection import data, options
+from bitsec_jax.model import Model, Params
+from bitsec_jax.selection import data, options, scoring
 from bitsec_jax.selection.rivals import contains
+from bitsec_jax.selection.truths import checked_params
 from bitsec_jax.studies.setup import Covariates, Setup
 
 _PILOT = 200  # data sets drawn to see how the models fit one another
@@ -29,8 +29,7 @@ class Arena:
         self, setup: Setup, covariates: Covariates, criterion: str, outsider: str | None
     ) -> None:
         models = {**setup.models, **({outsider: setup.outside[outsider]} if outsider else {})}
-        models = data.traced_models(models, covariates.table)
-        self.bound = data.bind_all(models, data.complete_covariates(models, covariates.table))
+        self.bound = data.bind_for_study(models, covariates.table)
         self.names = list(self.bound)
         candidates = {name: self.bound[name] for name in setup.models}
         data.check_comparable(candidates)
@@ -43,7 +42,7 @@ class Arena:
         self.bootstraps = any(map(rules.bootstraps, setup.rules.values()))
         self.contest = Contest.of(
             list(self.bound.values()),
-            options.scorers(setup.criteria[criterion], candidates, setup.priors),
+            scoring.scorers(setup.criteria[criterion], candidates, setup.priors),
             setup.preference,
             replicates=setup.replicates,
             batch=setup.batch,
@@ -58,14 +57,8 @@ class Arena:
         return min(layout.size, 64 * layout.trials) if self.bootstraps else layout.size
 
     def params(self, truth: str, given: Mapping[str, Any]) -> Params:
-        """Check a truth's parameters, and put them in its family's coordinates."""
-        model = self.bound[truth]
         with blaming(truth):
-            named = _checked(model, given)
-            with np.errstate(all="ignore"):
-                params = {name: np.asarray(v, float) for name, v in model.unnamed(named).items()}
-            _check_possible(model, params, named)
-        return params
+            return checked_params(self.bound[truth], given)
 
     def pilot(self, source: str, params: Params) -> list[Refit]:
         """Every candidate's fits to a few data sets from one truth, the same on every route."""
@@ -102,35 +95,3 @@ def mean_refit(fit: Refit, model: Model) -> Params:
         return dict(model.start)
     mean = {name: values[exists].mean(axis=0) for name, values in fit.params.items()}
     return mean | {name: fit.params[name][exists][0] for name in model.uncorrected}
-
-
-def _checked(model: Model, given: Mapping[str, Any]) -> Params:
-    for name, value in given.items():
-        if name not in model.names and name not in model.given:
-            raise unknown("parameter", name, model.names)
-        if np.asarray(value).dtype.kind not in "iuf" or np.isnan(value).any():
-            raise InputError(f"{name} must be a number, not {value!r}.")
-        if name in model.given and value != model.given[name]:
-            raise InputError(f"{name} is fixed at {model.given[name]:g}, so it cannot be {value}.")
-        if np.shape(value) != model.shape_of(name):
-            raise InputError(f"{name} must have the shape {model.shape_of(name)}.")
-    if missing := [name for name in model.names if name not in given]:
-        raise InputError(f"params needs a value for {listing(missing)}.")
-    return {name: np.asarray(given[name], float)[()] for name in model.names}
-
-
-def _check_possible(model: Model, params: Params, named: Params) -> None:
-    """Refuse values beyond a bound, and those on a bound that the model cannot reach."""
-    for name, value in params.items():
-        low, high = limits(model.bounds.get(name, (None, None)))
-        inside = np.all(np.isfinite(value) & (low <= value) & (value <= high))
-        if not inside or (np.any((value == low) | (value == high)) and not _reaches(model, params)):
-            shown = {name: named[name]} if name in named else named
-            values = listing(f"{parameter} = {number}" for parameter, number in shown.items())
-            raise InputError(f"{values} is outside the values that its parameters can take.")
-
-
-@jax.jit
-def _reaches(model: Model, params: Params) -> jax.Array:
-    y = model.sample(as_key(np.zeros(2, np.uint32)), params)
-    return jax.numpy.isfinite(model.evaluate(params, y.astype(float)))

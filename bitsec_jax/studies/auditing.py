@@ -111,7 +111,7 @@ def _near_neighbours(arena: Arena, typical: dict[str, Params]) -> Iterator[Point
         }
         yield Point(truth, params, spread)
         for neighbour, fits in pilots.items():
-            if params and neighbour != truth and np.isfinite(fits[index].score).any():
+            if model.k and neighbour != truth and np.isfinite(fits[index].score).any():
                 mimic = mean_refit(fits[index], model)
                 step = _unit_step(mimic, params, spread)
                 for distance in _DISTANCES:
@@ -132,7 +132,7 @@ def _nearby(arena: Arena, points: list[Point], rng: np.random.Generator) -> list
     return [
         _moved(arena.bound[point.truth], point, step, 0.7)
         for point in points
-        for _ in range(_TRIES_NEAR_EACH if point.params else 0)
+        for _ in range(_TRIES_NEAR_EACH if arena.bound[point.truth].k else 0)
         for step in [{name: rng.normal(size=np.shape(sd)) for name, sd in point.spread.items()}]
     ]
 

@@ -1,0 +1,40 @@
+"""EIC (Ishiguro, Sakamoto and Kitagawa): AIC with a penalty from a parametric bootstrap."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bitsec_jax.engine.averaging import Budget, accumulate
+from bitsec_jax.model import Model, Params
+
+_WANTED_ERROR = 0.2
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Eic:
+    budget: Budget
+
+    def __call__(
+        self, key: Array, model: Model, y: Any, params: Params, loglik: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        def moments(key: Array) -> tuple[Array, ...]:
+            replicate = jax.tree.map(lambda v: v.astype(float), model.sample(key, params))
+            refit, maximum = model.estimate(replicate, params)
+            # What refitting gains on the replicate, and loses on the data. Written as two
+            # differences, the optimism sheds the sampling noise of the log-likelihood itself.
+            gain = maximum - model.evaluate(params, replicate)
+            penalty = 2 * (gain + loglik - model.evaluate(refit, y))
+            fitted = ~jnp.isnan(penalty)
+            return tuple(jnp.where(fitted, penalty**power, 0.0) for power in range(3))
+
+        sums = accumulate(key, moments, self.budget, lambda s: ~(_error(*s) > _WANTED_ERROR))
+        penalty = sums[1] / sums[0]
+        return -2 * loglik + penalty, {"penalty": penalty, "score_se": _error(*sums)}
+
+
+def _error(count: Array, total: Array, squares: Array) -> Array:
+    return jnp.sqrt(jnp.maximum(squares - total**2 / count, 0)) / count

@@ -1,0 +1,184 @@
+"""DIC and the marginal likelihood, by importance sampling from a t fitted to the posterior.
+
+Draws are independent, so nothing needs a burn-in, and the Monte Carlo error has a closed form.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from bitsec_jax.engine.averaging import Budget, accumulate
+from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics import random
+from bitsec_jax.numerics.bounds import Unbounded
+from bitsec_jax.numerics.lbfgs import minimise, standard_axes
+from bitsec_jax.numerics.linalg import matvec, sum_squares
+
+_FREEDOM = 6  # of the proposal, whose tails must be heavier than the posterior's
+_WANTED_ERROR = 0.02
+
+
+class Proposal(NamedTuple):
+    centre: Array
+    axes: Array
+
+
+class Posterior:
+    """One model's posterior for one data set, over its unbounded coordinates."""
+
+    def __init__(self, model: Model, prior: Callable[[Params], Array], y: Any) -> None:
+        self.model, self.prior, self.y = model, prior, y
+        self.space = Unbounded(dict(model.start), model.bounds)
+        self.unravel = ravel_pytree(model.named(dict(model.start)))[1]
+
+    def values(self, point: Array) -> Array:
+        """The parameters as the prior knows them, in one vector."""
+        return ravel_pytree(self.model.named(self.space.params(point)))[0]
+
+    def deviance(self, values: Array) -> Array:
+        return -2 * self.model.evaluate(self.model.unnamed(self.unravel(values)), self.y)
+
+    def log_density(self, point: Array) -> tuple[Array, Array]:
+        """Likelihood times prior, in logs, and the log-likelihood alone."""
+        params = self.space.params(point)
+        loglik = self.model.evaluate(params, self.y)
+        prior = jnp.sum(self.prior({**self.model.named(params), **self.model.given}))
+        return loglik + prior + self._log_jacobian(point), loglik
+
+    def _log_jacobian(self, point: Array) -> Array:
+        def bounded(point: Array) -> Array:
+            return ravel_pytree(self.space.params(point))[0]
+
+        flat, slopes = jax.jvp(bounded, (point,), (jnp.ones_like(point),))
+        total = sum(jnp.log(slope) for slope in slopes)
+        if self.model.report is None:
+            return total
+        # For a regression this matrix is constant, and so is factored once and not for each draw.
+        unravel = ravel_pytree(dict(self.model.start))[1]
+        naming = jax.jacfwd(lambda flat: ravel_pytree(self.model.named(unravel(flat)))[0])(flat)
+        return total + jnp.linalg.slogdet(naming)[1]
+
+    def laplace(self, estimate: Params) -> Proposal:
+        """The normal approximation at the mode."""
+
+        def loss(point: Array) -> Array:
+            return -self.log_density(point)[0]
+
+        spare, start = self.space.point(dict(self.model.start)), self.space.point(estimate)
+        start = jnp.where(jnp.isfinite(start), start, spare)  # an estimate on its bound
+        mode = minimise(loss, start[None], spare).point
+        return Proposal(mode, standard_axes(loss, mode))
+
+    def draw(self, key: Array, proposal: Proposal) -> tuple[Array, Array, Array, Array]:
+        """A standard t variate, its point, the log of its weight, and its log-likelihood."""
+        size = len(proposal.centre)
+        uniforms = random.uniform(key, (_FREEDOM // 2,))
+        chi_square = -2 * jnp.log(math.prod(uniforms))
+        t = random.normal(key, (size,)) * jnp.sqrt(_FREEDOM / chi_square)
+        point = proposal.centre + matvec(proposal.axes, t)
+        log_proposal = (
+            math.lgamma((_FREEDOM + size) / 2)
+            - math.lgamma(_FREEDOM / 2)
+            - size / 2 * math.log(_FREEDOM * math.pi)
+            - (_FREEDOM + size) / 2 * jnp.log1p(sum_squares(t) / _FREEDOM)
+        )
+        log_density, loglik = self.log_density(point)
+        return t, point, jnp.nan_to_num(log_density - log_proposal, nan=-jnp.inf), loglik
+
+    def adapt(self, key: Array, proposal: Proposal, budget: Budget) -> Proposal:
+        """Move the proposal towards the posterior's mean and covariance."""
+        level, size = self.log_density(proposal.centre)[0], len(proposal.centre)
+
+        def moments(key: Array) -> tuple[Array, ...]:
+            t, _, log_weight, _ = self.draw(key, proposal)
+            weight = jnp.exp(log_weight - level)
+            return weight, weight**2, weight * t, weight * jnp.outer(t, t)
+
+        total, squares, first, second = accumulate(key, moments, budget)
+        effective = total**2 / squares
+        trust = effective / (effective + 10 * size)
+        mean = first / total
+        covariance = trust * (second / total - jnp.outer(mean, mean)) + (1 - trust) * jnp.eye(size)
+        centre = proposal.centre + trust * proposal.axes @ mean
+        return Proposal(centre, proposal.axes @ jnp.linalg.cholesky(covariance))
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Bayesian:
+    """The scorer for "dic" or "marginal". It carries what a model leaves on the host."""
+
+    criterion: str
+    prior: Callable[[Params], Array]
+    names: tuple[str, ...]
+    given: tuple[tuple[str, float], ...]
+    budget: Budget
+
+    def __call__(
+        self, key: Array, model: Model, y: Any, params: Params, loglik: Array
+    ) -> tuple[Array, dict[str, Array]]:
+        if not self.names:
+            details = ["p_d", "score_se"] if self.criterion == "dic" else ["score_se"]
+            return -2 * loglik, dict.fromkeys(details, jnp.zeros(()))
+        model = replace(model, names=self.names, given=dict(self.given))
+        posterior = Posterior(model, self.prior, y)
+        rounds = 1 if self.budget.least == self.budget.most else 4
+        pilot = Budget(self.budget.least // 4, self.budget.least // 4, self.budget.batch)
+        proposal = jax.lax.fori_loop(
+            0,
+            rounds,
+            lambda index, last: posterior.adapt(random.fold_in(key, index), last, pilot),
+            posterior.laplace(params),
+        )
+        score = _dic if self.criterion == "dic" else _marginal
+        return score(random.fold_in(key, rounds), posterior, proposal, self.budget)
+
+
+def _marginal(
+    key: Array, posterior: Posterior, proposal: Proposal, budget: Budget
+) -> tuple[Array, dict[str, Array]]:
+    level = posterior.log_density(proposal.centre)[0]
+
+    def moments(key: Array) -> tuple[Array, ...]:
+        weight = jnp.exp(posterior.draw(key, proposal)[2] - level)
+        return jnp.ones(()), weight, weight**2
+
+    def error(count: Array, total: Array, squares: Array) -> Array:
+        return 2 * jnp.sqrt(jnp.maximum(squares / total**2 - 1 / count, 0))
+
+    sums = accumulate(key, moments, budget, lambda sums: ~(error(*sums) > _WANTED_ERROR))
+    log_marginal = level + jnp.log(sums[1] / sums[0]) + jnp.linalg.slogdet(proposal.axes)[1]
+    return -2 * log_marginal, {"score_se": error(*sums)}
+
+
+def _dic(
+    key: Array, posterior: Posterior, proposal: Proposal, budget: Budget
+) -> tuple[Array, dict[str, Array]]:
+    """Twice the mean deviance, less the deviance at the mean of the named parameters."""
+    level, centre = posterior.log_density(proposal.centre)[0], posterior.values(proposal.centre)
+    central, slope = jax.value_and_grad(posterior.deviance)(centre)
+
+    def moments(key: Array) -> tuple[Array, ...]:
+        _, point, log_weight, loglik = posterior.draw(key, proposal)
+        weight = jnp.exp(log_weight - level)
+        shift = jnp.where(weight > 0, posterior.values(point) - centre, 0)
+        excess = jnp.where(weight > 0, -2 * loglik - central, 0)
+        influence = weight * (2 * excess - jnp.sum(slope * shift))
+        errors = influence, influence**2, influence * weight, weight**2
+        return weight * excess, weight * shift, weight, *errors
+
+    def error(sums: tuple[Array, ...]) -> Array:
+        total, influence, squares, cross, weights = sums[2:]
+        mean = influence / total
+        return jnp.sqrt(jnp.maximum(squares - 2 * mean * cross + mean**2 * weights, 0)) / total
+
+    sums = accumulate(key, moments, budget, lambda sums: ~(error(sums) > _WANTED_ERROR))
+    mean_deviance = central + sums[0] / sums[2]
+    p_d = mean_deviance - posterior.deviance(centre + sums[1] / sums[2])
+    return mean_deviance + p_d, {"p_d": p_d, "score_se": error(sums)}

@@ -1,0 +1,61 @@
+"""`strict` with as many replicates as each verdict needs: few far from alpha, many near it."""
+
+import math
+
+import numpy as np
+
+from bitsec_jax.engine.bootstrap import Stage
+from bitsec_jax.engine.contest import Contest, Trials
+from bitsec_jax.engine.kernels import is_hit
+from bitsec_jax.engine.method import Evidence, Sample, Settings
+from bitsec_jax.model import Params
+
+# Replicates between looks at the count.
+BATCH = 128
+
+
+def is_settled(hits: int, drawn: int, alpha: float, risk: float) -> bool:
+    """Whether alpha lies outside Robbins's (1970) confidence sequence for the p-value.
+
+    However often one looks, the true p-value ever falls outside it with probability `risk`.
+    """
+    ways = math.lgamma(drawn + 2) - math.lgamma(hits + 1) - math.lgamma(drawn - hits + 1)
+    return ways + hits * math.log(alpha) + (drawn - hits) * math.log1p(-alpha) <= math.log(risk)
+
+
+class SequentialEvidence(Evidence):
+    """Evidence for one trial. Each sample stops when it is clear on which side of alpha it lies."""
+
+    def __init__(
+        self, contest: Contest, trials: Trials, settings: Settings, alpha: float, risk: float
+    ) -> None:
+        super().__init__(contest, trials, settings)
+        self.alpha, self.most = alpha, 100 * settings.replicates
+        places = [(rival, at) for rival in self.rivals for at in self.strict_places(rival)]
+        self.risk = risk / sum(len(self.values(*place)) for place in places)
+        self._standing = {rival for rival in self.rivals if self.tied[0, rival]}
+        self._open: set[int] = set()
+
+    @property
+    def unsettled(self) -> set[int]:
+        """The rivals whose verdict was still open when the replicates ran out."""
+        return self._open - self._standing
+
+    def sample(self, rival: int, params: Params) -> Sample:
+        width, observed = self.contest.layout.width, self.delta(rival)
+        stage, parts, hits = Stage(self.contest, self.trials, 1, self.most), [], 0
+        for _, fits in stage.chunks(rival, params):
+            own, best, failed = map(np.asarray, stage.differences(fits, rival, self.best))
+            self.count(rival, width, failed)
+            parts.append((own, best))
+            hits, drawn = hits + int(is_hit(own, observed, 1).sum()), width * len(parts)
+            if (drawn + 1) * self.alpha < 1:
+                continue
+            if rival in self._standing:
+                break
+            if is_settled(hits, drawn, self.alpha, self.risk):
+                self._standing |= {rival} if hits > self.alpha * drawn else set()
+                break
+        else:
+            self._open.add(rival)
+        return Sample(params, *(np.concatenate(part, axis=1) for part in zip(*parts, strict=True)))

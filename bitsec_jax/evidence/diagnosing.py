@@ -1,0 +1,134 @@
+"""`diagnose`: does a model fit at all? BITSEC assumes that one of its candidates does."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+from jax.scipy.special import ndtri
+
+from bitsec_jax.engine.averaging import Budget, accumulate
+from bitsec_jax.engine.contest import derive
+from bitsec_jax.engine.kernels import kernel, replicate_keys
+from bitsec_jax.evidence.pairs import gather
+from bitsec_jax.evidence.results import Diagnosis
+from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics import random
+from bitsec_jax.selection.options import in_float64
+
+_CHECKS = "independence", "constant_variance", "distribution", "random_effects"
+_MOST_DIRECTIONS = 20
+_MOST_LAGS = 4
+_DRAWS_FOR_RANKS = 99
+
+
+@in_float64
+def diagnose(
+    y: Any, model: Model, *, data: Any = None, replicates: int = 1999, seed: int = 0
+) -> Diagnosis:
+    """Check a model's residuals for independence, constant variance and their distribution.
+
+    Each p-value compares the residuals with those of data simulated from the fitted model and
+    fitted again, so it allows for the estimation. A small one says that the model does not fit.
+    """
+    problem, evidence, notes = gather(y, {"model": model}, data, replicates, seed, whole_data=True)
+    contest, stage = evidence.contest, evidence.second
+    estimate, keys = stage.estimates[0], derive(evidence.trials.keys, 4)
+    first_block = np.asarray(stage.simulate(0, estimate, 0))[0]
+    fitted = np.median(first_block, axis=0)
+    shared = contest.placed[0], _directions(problem.table, fitted)
+
+    def measure(y: Any, params: Params, block: int) -> tuple[Any, dict[str, Any]]:
+        first = np.array([block * contest.layout.width], np.uint32)
+        return contest.run(_measure, shared, y, params, keys, first)
+
+    observed_block = contest.copies((problem.y, {name: v[0] for name, v in estimate.items()}))
+    residuals, observed = jax.tree.map(lambda v: np.asarray(v)[0, 0], measure(*observed_block, 0))
+    parts = [
+        jax.device_get(measure(y, fits[0].params, block)[1])
+        for block, (y, fits) in enumerate(stage.chunks(0, estimate), start=1)
+    ]
+    simulated = jax.tree.map(lambda *part: np.concatenate(part, 1)[:, : stage.replicates], *parts)
+    order = [name for name in _CHECKS if name in observed]
+    return Diagnosis(
+        statistics={name: float(observed[name]) for name in order},
+        p_values={
+            name: float(evidence.tail(simulated[name], observed[name][None], 1)[0])
+            for name in order
+        },
+        residuals=np.array(residuals),
+        fitted=fitted,
+        failed=int(np.isnan(simulated["distribution"]).sum()),
+        notes=notes,
+    )
+
+
+def _directions(table: pd.DataFrame, fitted: np.ndarray) -> np.ndarray:
+    """Unit contrasts along which the spread may change: row order, fitted values, covariates."""
+    columns = [np.arange(len(fitted)), *([fitted] if len(table.columns) else [])]
+    for _, column in table.items():
+        levels = column.cat.categories[:_MOST_DIRECTIONS] if column.dtype == "category" else None
+        columns += [column] if levels is None else [column == level for level in levels]
+    ranks = pd.DataFrame(np.column_stack(columns[:_MOST_DIRECTIONS])).rank().to_numpy()
+    centred = ranks - ranks.mean(axis=0)
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
+
+
+@kernel
+def _measure(
+    shared: tuple[Model, Array], y: Array, params: Params, words: Array, first: Array
+) -> tuple[Array, dict[str, Array]]:
+    """The residuals of each data set, and statistics that are large where the model is wrong."""
+    model, directions = shared
+
+    def one(key: Array, y: Array, params: Params) -> tuple[Array, dict[str, Array]]:
+        arguments = {**params, **model.design.fixed}, y, model.design
+        own = model.residuals(key, *arguments) if model.residuals else _ranks(key, model, params, y)
+        residuals = jnp.clip(own, -8, 8)
+        statistics = {
+            "independence": _autocorrelation(residuals),
+            "constant_variance": _fanning(residuals, directions),
+            "distribution": _non_normality(residuals),
+        }
+        if model.effects:
+            statistics["random_effects"] = _non_normality(model.effects(*arguments))
+        return residuals, statistics
+
+    return jax.vmap(one)(replicate_keys(words, first, len(y)), y, params)
+
+
+def _ranks(key: Array, model: Model, params: Params, y: Array) -> Array:
+    """Quantile residuals for a model that declares none: the ranks of y among simulated values."""
+
+    def compare(key: Array) -> tuple[Array, Array]:
+        other = model.sample(key, params)
+        return (other < y).astype(float), (other == y).astype(float)
+
+    budget = Budget(_DRAWS_FOR_RANKS, _DRAWS_FOR_RANKS, 1)
+    below, equal = accumulate(random.fold_in(key, 0), compare, budget)
+    within = random.uniform(random.fold_in(key, 1), y.shape)
+    return ndtri((below + (equal + 1) * within) / (_DRAWS_FOR_RANKS + 1))
+
+
+def _autocorrelation(residuals: Array) -> Array:
+    """Squared autocorrelations, with most weight on the first lag."""
+    centred = residuals - jnp.mean(residuals)
+    lags = range(1, min(max(len(centred) // 4, 1), _MOST_LAGS) + 1)
+    total = sum(jnp.sum(centred[lag:] * centred[:-lag]) ** 2 / lag for lag in lags)
+    return len(centred) * total / jnp.sum(centred**2) ** 2
+
+
+def _fanning(residuals: Array, directions: Array) -> Array:
+    """The largest squared correlation of the residuals' size with any direction."""
+    sizes = jnp.abs(residuals)
+    return jnp.max((sizes @ directions) ** 2) / jnp.var(sizes)
+
+
+def _non_normality(z: Array) -> Array:
+    """Neyman's smooth test on Hermite polynomials: location, spread, skewness and tails."""
+    hermite = z, z**2 - 1, z**3 - 3 * z, z**4 - 6 * z**2 + 3
+    terms = [jnp.sum(h) ** 2 / math.factorial(degree) for degree, h in enumerate(hermite, 1)]
+    return sum(terms[1:], terms[0]) / len(z)

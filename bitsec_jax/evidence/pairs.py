@@ -1,0 +1,55 @@
+"""What the procedures for two models share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bitsec_jax.engine.contest import Contest
+from bitsec_jax.engine.method import Evidence, Settings
+from bitsec_jax.model import Model, Params
+from bitsec_jax.selection import options, scoring
+from bitsec_jax.selection.comparing import observe
+from bitsec_jax.selection.data import Problem, checked_models, prepare
+
+
+def gather(
+    y: Any,
+    models: dict[str, Model],
+    data: Any,
+    replicates: Any = 1,
+    seed: Any = 0,
+    criterion: str | Callable[..., Any] = "aic",
+    whole_data: bool = False,
+) -> tuple[Problem, Evidence, tuple[str, ...]]:
+    """Fit the models to the user's data, ready for a bootstrap. The last item is the notes."""
+    replicates = options.checked_replicates(replicates)
+    problem = prepare(y, checked_models(models, least=1), data)
+    scorers = scoring.scorers(criterion, problem.bound)
+    bound = list(problem.bound.values())
+    contest = Contest.of(bound, scorers, replicates=replicates, whole_data=whole_data)
+    trials, comparison = observe(problem, contest, seed)
+    return problem, Evidence(contest, trials, Settings(replicates)), comparison["notes"]
+
+
+def simulated_differences(
+    evidence: Evidence, source: int, of: str = "score", each: Params | None = None
+) -> np.ndarray:
+    """The first model's score or loglik less the second's, in replicates from `source`.
+
+    They are simulated at its estimate, or at `each`, which has a value for every replicate.
+    """
+    stage = evidence.second
+    params = each or stage.estimates[source]
+    first, second = (
+        np.asarray(getattr(fit, of)) for fit in stage.refit(source, params, each=bool(each))
+    )
+    with np.errstate(invalid="ignore"):
+        differences = first - second
+    evidence.count(source, stage.replicates, np.isnan(differences).sum(axis=1))
+    return differences
+
+
+def failure_note(evidence: Evidence) -> tuple[str, ...]:
+    failed, simulated = evidence.failed[0], evidence.simulated[0]
+    return (f"A fit failed in {failed:,} of {simulated:,} simulated data sets.",) if failed else ()

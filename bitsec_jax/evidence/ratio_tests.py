@@ -1,0 +1,70 @@
+"""The likelihood-ratio test of a special case, by bootstrap and by chi-square."""
+
+from typing import Any
+
+import numpy as np
+
+from bitsec_jax.engine.method import Evidence, once
+from bitsec_jax.errors import InputError
+from bitsec_jax.evidence.pairs import failure_note, gather, simulated_differences
+from bitsec_jax.evidence.results import LikelihoodRatio
+from bitsec_jax.model import Model
+from bitsec_jax.selection.options import in_float64
+
+
+@in_float64
+def likelihood_ratio(
+    y: Any, small: Model, large: Model, *, data: Any = None, replicates: int = 1999, seed: int = 0
+) -> LikelihoodRatio:
+    """Test `small` against `large`, of which it is a special case.
+
+    `p_value` comes from data simulated at the estimate of `small`. Unlike the chi-square
+    `asymptotic_p_value`, it allows for small samples and for parameters on a bound.
+    """
+    problem, evidence, notes = gather(y, {"small": small, "large": large}, data, replicates, seed)
+    df = int(problem.bound["large"].k - problem.bound["small"].k)
+    if df <= 0 or evidence.trials.fits[0].loglik[0] > evidence.trials.fits[1].loglik[0] + 1e-4:
+        raise InputError(
+            "small must be a special case of large, but it has as many parameters or fits better. "
+            "Swap them; or, for models that are not nested, use select or vuong."
+        )
+    p_value, simulated = bootstrap_test(evidence)
+    return LikelihoodRatio(
+        statistic=float(statistic(evidence)[0]),
+        df=df,
+        p_value=float(p_value[0]),
+        asymptotic_p_value=float(chi_square_test(evidence)[0]),
+        simulated_statistics=simulated[0],
+        failed=int(evidence.failed[0]),
+        notes=notes + failure_note(evidence),
+    )
+
+
+def smaller(evidence: Evidence) -> int:
+    """The index of the model with fewer parameters."""
+    first, second = evidence.contest.models[:2]
+    if first.k == second.k:
+        raise InputError("A likelihood-ratio test needs a special case, with fewer parameters.")
+    return int(second.k < first.k)
+
+
+def statistic(evidence: Evidence) -> np.ndarray:
+    small, fits = smaller(evidence), evidence.trials.fits
+    return np.maximum(2 * (fits[1 - small].loglik - fits[small].loglik), 0)
+
+
+@once
+def bootstrap_test(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The p-value, and the statistic in the replicates."""
+    small = smaller(evidence)
+    simulated = np.maximum(
+        (2 if small else -2) * simulated_differences(evidence, small, "loglik"), 0
+    )
+    return evidence.tail(simulated, statistic(evidence), 1), simulated
+
+
+def chi_square_test(evidence: Evidence) -> np.ndarray:
+    from scipy.special import chdtrc  # slow to import
+
+    first, second = evidence.contest.models[:2]
+    return chdtrc(abs(first.k - second.k), statistic(evidence))

@@ -1,0 +1,120 @@
+"""Vuong's (1989) test of which of two models is closer to the truth, though neither be true."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from bitsec_jax.engine import criteria
+from bitsec_jax.engine.kernels import TIE, kernel
+from bitsec_jax.engine.method import Evidence, once
+from bitsec_jax.errors import InputError, unknown
+from bitsec_jax.evidence.pairs import gather
+from bitsec_jax.evidence.results import Vuong
+from bitsec_jax.model import Model, Params, limits
+from bitsec_jax.numerics.chi_squares import weighted_chi_square_tail
+from bitsec_jax.selection.options import in_float64
+
+_ADJUSTMENTS = {None: criteria.deviance, "aic": criteria.aic, "bic": criteria.bic}
+
+
+@in_float64
+def vuong(
+    y: Any, first: Model, second: Model, *, data: Any = None, adjust: str | None = None
+) -> Vuong:
+    """Test whether one of two models fits independent observations better than the other.
+
+    A positive `statistic` favours `first`. Its `p_value` means something only if the models can
+    be told apart at all, which a small `distinguishable_p_value` shows.
+
+    Args:
+        adjust: "aic" or "bic", to penalise the log-likelihoods as that criterion does.
+    """
+    if adjust not in _ADJUSTMENTS:
+        raise unknown("adjustment", adjust, ["aic", "bic"])
+    pair = {"first": first, "second": second}
+    _, evidence, notes = gather(y, pair, data, criterion=_ADJUSTMENTS[adjust], whole_data=True)
+    z, p_value, distinguishable = (float(values[0]) for values in vuong_tests(evidence))
+    return Vuong(z, p_value, distinguishable, adjust, notes)
+
+
+@once
+def vuong_tests(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The statistic for the difference in scores, its p-value, and that of distinguishability."""
+    contest, trials = evidence.contest, evidence.trials
+    (terms, scores, hessians) = zip(
+        *(
+            jax.device_get(contest.run(_derivatives, model, trials.y, fit.params))
+            for model, fit in zip(contest.placed, trials.fits, strict=False)
+        ),
+        strict=True,
+    )
+    for name, own, fit in zip(("first", "second"), terms, trials.fits, strict=True):
+        if not np.allclose(own.sum(axis=1)[fit.loglik > -np.inf], fit.loglik[fit.loglik > -np.inf]):
+            raise InputError(
+                f"Vuong's test needs a log-likelihood for each observation, and the {name} model "
+                "gives only their total. Make its loglik return the terms, or use select."
+            )
+    with np.errstate(invalid="ignore", divide="ignore"):
+        squares = np.var(terms[0] - terms[1], axis=1) * terms[0].shape[1]
+        gap = (evidence.scores[:, 1] - evidence.scores[:, 0]) / 2
+        same, certain = squares < TIE**2, np.isinf(gap)
+        z = np.where(certain, gap, np.where(same, 0, gap / np.sqrt(squares)))
+        tail = weighted_chi_square_tail(squares, _eigenvalues(scores, hessians) ** 2)
+    p_value = np.vectorize(math.erfc)(np.abs(z) / math.sqrt(2))
+    return z, p_value, np.where(certain, 0, np.where(same, 1, tail))
+
+
+def _eigenvalues(scores: tuple[np.ndarray, ...], hessians: tuple[np.ndarray, ...]) -> np.ndarray:
+    """Of Vuong's matrix W: the scores' joint covariance times the inverse Hessians, one negated."""
+    joint = np.nan_to_num(np.concatenate(scores, axis=2))
+    columns = []
+    for sign, own, hessian in zip((-1, 1), scores, map(np.nan_to_num, hessians), strict=True):
+        # Scaled first, so that the units do not decide what the pseudo-inverse leaves out.
+        scale = np.sqrt(np.abs(np.diagonal(hessian, axis1=1, axis2=2)))
+        outer = np.where(scale > 0, scale, 1)[:, None] * np.where(scale > 0, scale, 1)[:, :, None]
+        inverse = np.linalg.pinv(hessian / outer, 1e-10) / outer
+        columns.append(sign * np.swapaxes(joint, 1, 2) @ np.nan_to_num(own) @ inverse)
+    return np.linalg.eigvals(np.concatenate(columns, axis=2)).real
+
+
+@kernel
+def _derivatives(model: Model, y: Array, params: Params) -> tuple[Array, Array, Array]:
+    """Each observation's log-likelihood and gradient, and the Hessian of their total."""
+    flat, unravel = ravel_pytree(params)
+
+    def terms(flat: Array) -> Array:
+        moved = unravel(flat)
+        for name, interval in model.bounds.items():  # a parameter on its bound counts as fixed
+            low, high = limits(interval)
+            moved[name] = jnp.where(
+                (params[name] == low) | (params[name] == high), params[name], moved[name]
+            )
+        return _pointwise(model, {**moved, **model.design.fixed}, y)
+
+    if not flat.size:
+        return terms(flat), jnp.zeros((len(y), 0)), jnp.zeros((0, 0))
+    return (
+        terms(flat),
+        jax.jacfwd(terms)(flat),
+        jax.jacfwd(jax.jacfwd(lambda f: terms(f).sum()))(flat),
+    )
+
+
+def _pointwise(model: Model, params: Params, y: Array) -> Array:
+    """The terms of the log-likelihood. If it gives only their total, evaluate it row by row."""
+    terms, design = model.loglik(params, y, model.design), model.design
+    if jnp.shape(terms) == y.shape:
+        return terms
+    if any(jnp.shape(column) != y.shape for column in design.arrays.values()):
+        return jnp.full_like(y, jnp.nan)
+
+    def one_row(y: Array, arrays: dict[str, Array]) -> Array:
+        return jnp.sum(model.loglik(params, y, replace(design, n=1, arrays=arrays)))
+
+    return jax.vmap(one_row)(*jax.tree.map(lambda column: column[:, None], (y, design.arrays)))

@@ -1,0 +1,43 @@
+"""Bounded parameters as one vector without bounds."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+Params = dict[str, Any]
+Bounds = Mapping[str, tuple[Any, Any]]
+
+
+class Unbounded:
+    """Logs and logits of parameters shaped like `example`. None in `bounds` is no limit."""
+
+    def __init__(self, example: Params, bounds: Bounds) -> None:
+        self._bounds, self._unravel = bounds, ravel_pytree(dict(example))[1]
+
+    def point(self, params: Params) -> Array:
+        return ravel_pytree(self._each(_free, params))[0]
+
+    def params(self, point: Array) -> Params:
+        return self._each(_bounded, self._unravel(point))
+
+    def _each(self, change: Callable[..., Array], params: Params) -> Params:
+        limits = self._bounds
+        return {name: change(v, *limits.get(name, (None, None))) for name, v in params.items()}
+
+
+def _bounded(free: Array, low: Any, high: Any) -> Array:
+    if low is None:
+        return free if high is None else high - jnp.exp(-free)
+    return low + jnp.exp(free) if high is None else low + (high - low) * jax.nn.sigmoid(free)
+
+
+def _free(value: Array, low: Any, high: Any) -> Array:
+    if low is None and high is None:
+        return value
+    above = 0.0 if low is None else jnp.log(value - low)
+    below = 0.0 if high is None else jnp.log(high - value)
+    return above - below

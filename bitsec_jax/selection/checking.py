@@ -1,0 +1,180 @@
+"""`check_model`: do a model's simulate, loglik and fit agree with each other?"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.engine.method import held_inside
+from bitsec_jax.errors import InputError, listing
+from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics.lbfgs import maximise
+from bitsec_jax.numerics.random import as_key
+from bitsec_jax.result import Result
+from bitsec_jax.selection import data as inputs
+from bitsec_jax.selection import options
+from bitsec_jax.selection.truths import checked_params
+
+Finding = tuple[str, bool | None, str]
+
+_REPLICATES = 2000
+_TOO_FAR = 4.5  # standard errors: a right model fails a check about once in 100,000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelCheck(Result):
+    """A row for each check, with `passed` None where it could not be made."""
+
+    findings: list[Finding]
+    heading: str
+
+    @property
+    def ok(self) -> bool:
+        return all(passed is not False for _, passed, _ in self.findings)
+
+    @property
+    def conclusion(self) -> list[str]:
+        failed = [
+            f"{check}: {detail}" for check, passed, detail in self.findings if passed is False
+        ]
+        return failed or ["No disagreement found between simulate, loglik and fit."]
+
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.findings, columns=["check", "passed", "detail"]).set_index("check")
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+@options.in_float64
+def check_model(
+    model: Model,
+    params: Mapping[str, Any] | None = None,
+    *,
+    n: int = 50,
+    data: Any = None,
+    seed: int = 0,
+) -> ModelCheck:
+    """Simulate from a model, and test that its three functions describe one distribution.
+
+    Args:
+        params: where to test it; its `start` if None.
+        n, data: the size of a data set, or a table of covariates.
+    """
+    n = options.whole("n", n, 1, 100_000)
+    table = inputs.as_table(pd.DataFrame(index=range(n)) if data is None else data)
+    (bound,) = inputs.bind_for_study(inputs.checked_models({"model": model}, 1), table).values()
+    truth = dict(bound.start) if params is None else checked_params(bound, params)
+    words = np.random.SeedSequence(options.checked_seed(seed)).generate_state(6 * _REPLICATES)
+    keys = as_key(words.reshape(3, _REPLICATES, 2))
+    y = _simulate(bound, keys[0], truth)
+    at_truth = np.asarray(_evaluate(bound, truth, y))
+    findings: list[Finding] = [_possible(at_truth)]
+    if findings[0][1]:
+        refits, maxima = jax.device_get(_estimate(bound, y, truth))
+        findings += [
+            *_fits(bound, y, truth, at_truth, refits, maxima),
+            _same_distribution(bound, keys[1], y, truth, refits, maxima),
+            _total_probability(model, table, truth, keys[2]),
+        ]
+    return ModelCheck(findings, f"Check of {model!r}, on {_REPLICATES:,} data sets of {len(table)}")
+
+
+@jax.jit
+def _simulate(model: Model, keys: Array, params: Params) -> Array:
+    return jax.vmap(model.sample, (0, None))(keys, params).astype(float)
+
+
+@jax.jit
+def _evaluate(model: Model, params: Params, y: Array) -> Array:
+    return jax.vmap(model.evaluate, (None, 0))(params, y)
+
+
+@jax.jit
+def _estimate(model: Model, y: Array, start: Params) -> tuple[Params, Array]:
+    return jax.vmap(model.estimate, (0, None))(y, start)
+
+
+@jax.jit
+def _search(model: Model, y: Array, refits: Params, truth: Params) -> Array:
+    def one(y: Array, refit: Params) -> Array:
+        return maximise(lambda p: model.evaluate(p, y), [refit, truth], truth, model.bounds)[1]
+
+    return jax.vmap(one)(y, refits)
+
+
+def _possible(at_truth: np.ndarray) -> Finding:
+    share = np.mean(~np.isfinite(at_truth))
+    detail = f"loglik is not finite on {share:.1%} of the data sets that simulate makes."
+    return "loglik is finite", bool(share == 0), detail
+
+
+def _fits(
+    model: Model, y: Array, truth: Params, at_truth: np.ndarray, refits: Params, maxima: np.ndarray
+) -> Iterator[Finding]:
+    failed = np.mean(~np.isfinite(maxima))
+    yield "fit succeeds", bool(failed <= 0.01), f"fit fails on {failed:.1%} of the data sets."
+    shortfall = np.nan_to_num(at_truth - maxima)
+    if model.names:
+        some = slice(100)
+        found = _search(model, y[some], jax.tree.map(lambda v: v[some], refits), truth)
+        shortfall = np.append(shortfall, np.nan_to_num(found - maxima[some]))
+    worst = max(shortfall.max(), 0)
+    yield (
+        "fit is the maximum",
+        bool(worst < 1e-4),
+        f"other parameters beat fit by up to {worst:.2g}.",
+    )
+
+
+def _same_distribution(
+    model: Model, keys: Array, y: Array, truth: Params, refits: Params, maxima: np.ndarray
+) -> Finding:
+    """For densities p and q, p / (p + q) under q has the mean that q / (p + q) has under p."""
+    check, usable, wrong = "simulate agrees with loglik", np.isfinite(maxima), []
+    if not usable.any():
+        return check, None, "not checked: no fit succeeded."
+    for name in [name for name in truth if truth[name].size and name not in model.uncorrected]:
+        step = refits[name][usable].std(axis=0) / np.sqrt(truth[name].size)
+        other = held_inside(model, {**truth, name: truth[name] + step}, truth)
+        shares = [
+            np.asarray(jax.nn.sigmoid(_evaluate(model, q, data) - _evaluate(model, p, data)))
+            for p, q, data in ((truth, other, y), (other, truth, _simulate(model, keys, other)))
+        ]
+        gap, error = np.mean(shares[0] - shares[1]), np.std(shares[0] - shares[1])
+        if not abs(gap) <= _TOO_FAR * error / np.sqrt(_REPLICATES):
+            wrong.append(name)
+    if wrong:
+        return (
+            check,
+            False,
+            f"they disagree on what {listing(wrong)} means, or on the distribution.",
+        )
+    return check, True, "likelihood ratios have the means that they should."
+
+
+def _total_probability(model: Model, table: pd.DataFrame, truth: Params, keys: Array) -> Finding:
+    """A constant left out of loglik changes no fit, but it changes which model wins."""
+    check = "loglik has its constants"
+    try:
+        traced = inputs.traced_models({"model": model}, table[:1])["model"]
+        single = inputs.bind(traced, table[:1])
+        draws = np.sort(np.asarray(_simulate(single, keys, truth))[:, 0])
+    except (InputError, TypeError, ValueError, IndexError):
+        return check, None, "not checked: the model cannot describe a single observation."
+    central = draws[_REPLICATES // 20 : -_REPLICATES // 20]
+    if single.discrete:
+        grid = np.arange(central[0], central[-1] + 1)
+    else:
+        grid = np.interp(np.linspace(0, len(central) - 1, 20_001), range(len(central)), central)
+    density = np.exp(_evaluate(single, truth, jnp.asarray(grid[:, None])))
+    mass = density.sum() if single.discrete else np.trapezoid(density, grid)
+    share = np.mean((draws >= grid[0]) & (draws <= grid[-1]))
+    agree = abs(mass - share) <= _TOO_FAR * np.sqrt(0.09 / _REPLICATES)
+    detail = f"a range that holds {share:.2f} of single draws has a probability of {mass:.2f}."
+    return check, bool(agree), detail

@@ -1,0 +1,93 @@
+"""From the name of a criterion to a scorer for each model, with the checks that it needs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+
+from bitsec_jax.engine import batching, criteria
+from bitsec_jax.engine.averaging import Budget
+from bitsec_jax.engine.criteria import Penalised, Scorer
+from bitsec_jax.engine.eic import Eic
+from bitsec_jax.engine.posterior import Bayesian
+from bitsec_jax.errors import InputError, blaming, listing, unknown
+from bitsec_jax.model import Model
+from bitsec_jax.selection.options import name_of
+from bitsec_jax.selection.own_models import explaining
+
+_PENALTIES = {name: getattr(criteria, name) for name in ("aic", "aicc", "aicc2", "bic")}
+# Draws for each score inside a bootstrap, where every replicate needs its own.
+_DRAWS = {"eic": 128, "dic": 512, "marginal": 256}
+_MOST_DRAWS = 2**22
+
+
+def scorers(
+    criterion: Any, models: Mapping[str, Model], priors: Any = None, precise: bool = False
+) -> list[Scorer]:
+    """A scorer for each model. A `precise` one draws until its Monte Carlo error is small."""
+    if callable(criterion):
+        _check_function(criterion)
+        return [Penalised(criterion)] * len(models)
+    name = name_of(criterion)
+    if name in _PENALTIES:
+        _check_penalty(name, models)
+        return [Penalised(_PENALTIES[name])] * len(models)
+    if name not in _DRAWS:
+        raise unknown("criterion", criterion, [*_PENALTIES, *_DRAWS])
+    budget = Budget(_DRAWS[name], _DRAWS[name], batch=1)
+    if precise:
+        batch = min(2048, max(2**20 // batching.footprint(list(models.values())), 1))
+        budget = Budget(16 * _DRAWS[name], _MOST_DRAWS, batch)
+    if name == "eic":
+        return [Eic(budget)] * len(models)
+    priors = _checked_priors(name, {} if priors is None else priors, models)
+    return [
+        Bayesian(name, priors.get(key), model.names, tuple(model.given.items()), budget)
+        for key, model in models.items()
+    ]
+
+
+def _check_function(criterion: Any) -> None:
+    number = jax.ShapeDtypeStruct((), float)
+    with blaming(name_of(criterion), "Criterion"), explaining("(loglik, k, n)"):
+        score = jax.eval_shape(criterion, number, number, number)
+    if getattr(score, "shape", None) != ():
+        raise InputError("A criterion is a function of (loglik, k, n) that returns one number.")
+
+
+def _check_penalty(name: str, models: Mapping[str, Model]) -> None:
+    if name == "aicc2" and (other := [repr(m) for m, it in models.items() if not it.least_squares]):
+        raise InputError(
+            f"aicc2 is defined for Gaussian linear models with an estimated sd, and not for "
+            f"{listing(other)}. Use aicc."
+        )
+    if name.startswith("aicc") and (
+        large := [repr(m) for m, it in models.items() if it.n <= it.k + 1]
+    ):
+        n = next(iter(models.values())).n
+        raise InputError(
+            f"AICc needs n > k + 1, and {n:.0f} observations are too few for {listing(large)}. "
+            "Leave those models out, or add data."
+        )
+
+
+def _checked_priors(criterion: str, priors: Any, models: Mapping[str, Model]) -> Any:
+    if not isinstance(priors, Mapping) or not all(map(callable, priors.values())):
+        raise InputError("priors must map each model's name to a function of its parameters.")
+    for name in priors:
+        if name not in models:
+            raise unknown("model in priors", name, models)
+    if missing := [repr(name) for name, it in models.items() if it.names and name not in priors]:
+        raise InputError(
+            f"The criterion {criterion} needs a prior for {listing(missing)}. In priors, give each "
+            "its log prior density, as a function of params."
+        )
+    for name, prior in priors.items():
+        model = models[name]
+        with blaming(name):
+            if model.uncorrected:
+                raise InputError(f"{criterion} cannot integrate over a discrete parameter.")
+            named = {key: jax.ShapeDtypeStruct(model.shape_of(key), float) for key in model.names}
+            with explaining("prior"):
+                jax.eval_shape(prior, {**named, **model.given})
+    return priors
