@@ -1,0 +1,114 @@
+"""The binomial distribution, with a known number of trials in each row."""
+
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Params, describe
+from bitsec_jax.models.distributions._common import (
+    count_residuals,
+    distribution,
+    paired_noise,
+    uniform_noise,
+)
+from bitsec_jax.numerics import counts
+from bitsec_jax.numerics.special import beta_cdf
+
+
+def binomial(trials: int | str = 1, **fixed: float) -> Model:
+    """Binomial distribution of the successes in `trials`, a number or a column: prob."""
+    model = distribution(
+        "binomial",
+        {"prob": (0, 1)},
+        fixed,
+        simulate=simulate,
+        loglik=loglik,
+        fit=fit,
+        residuals=residuals,
+        noise=uniform_noise,
+        support=(0, None),
+        discrete=True,
+        prepare=partial(with_trials, trials),
+        inspect=inspect,
+    )
+    if model.design.fixed.get("prob", 0) >= 1:
+        raise InputError(f"prob must be less than 1, not {fixed['prob']!r}.")
+    label = describe("binomial", trials=trials, **fixed)
+    return replace(model, label=label, columns=trial_columns(trials))
+
+
+def trial_columns(trials: Any) -> tuple[str, ...]:
+    """Check `trials`, and name the column that it needs, if any."""
+    if isinstance(trials, str):
+        return (trials,)
+    if not isinstance(trials, Real) or not float(trials).is_integer() or trials < 1:
+        shown = repr(trials) if np.ndim(trials) == 0 else f"a {type(trials).__name__}"
+        raise InputError(
+            f"trials must be a positive whole number or the name of a column of data, not {shown}."
+        )
+    return ()
+
+
+def with_trials(trials: int | str, model: Model, table: pd.DataFrame) -> Model:
+    """Add `design["trials"]`. Without it every row is one trial, which is much quicker."""
+    if trials == 1:
+        return model
+    if isinstance(trials, str):
+        column = pd.to_numeric(table[trials].astype(object), errors="coerce")
+        if (wrong := (column < 0) | (column % 1 != 0)).any():
+            raise InputError(
+                f"the trials must be whole numbers of at least 0, but {trials} is "
+                f"{table[trials][wrong].iloc[0]} in row {wrong.idxmax()}. Correct that value."
+            )
+    values = np.asarray(column if isinstance(trials, str) else trials, float)
+    arrays = {**model.design.arrays, "trials": values}
+    return replace(model, noise=paired_noise, design=replace(model.design, arrays=arrays))
+
+
+def trials_of(design: Design) -> Any:
+    return design.arrays.get("trials", 1.0)
+
+
+def simulate(noise: Any, params: Params, design: Design) -> Array:
+    if "trials" in design.arrays:
+        return counts.binomial(noise, design["trials"], params["prob"])
+    return (noise < params["prob"]).astype(float)
+
+
+def loglik(params: Params, y: Array, design: Design) -> Array:
+    return log_probability(y, jnp.log(params["prob"]), jnp.log1p(-params["prob"]), design)
+
+
+def log_probability(y: Array, log_p: Array, log_q: Array, design: Design) -> Array:
+    """From the logarithms of the chances of success and of failure."""
+    if "trials" in design.arrays:
+        return counts.binomial_logpmf(y, design["trials"], jnp.exp(log_p), jnp.exp(log_q))
+    return jnp.where(y > 1, -jnp.inf, jnp.where(y > 0, log_p, log_q))
+
+
+def fit(y: Array, design: Design) -> Params:
+    # Exactly 1 when every trial succeeds, and still valid when y exceeds the trials.
+    successes, failures = y.sum(), jnp.sum(abs(trials_of(design) - y))
+    return {"prob": successes / (successes + failures)}
+
+
+def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
+    trials = trials_of(design)
+    return count_residuals(key, y, lambda k: 1 - beta_cdf(k + 1, trials - k, params["prob"]))
+
+
+def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
+    trials = np.broadcast_to(trials_of(model.design), y.shape)
+    if (wrong := y > trials).any():
+        raise InputError(
+            f"the response counts {y[wrong][0]:g} successes where the trials are "
+            f"{trials[wrong][0]:g}. Give trials= as a number or a column, or code y as 0 and 1."
+        )
+    return []

@@ -1,0 +1,59 @@
+"""The logistic distribution."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.models.distributions._common import (
+    POSITIVE,
+    REAL,
+    Expansion,
+    distribution,
+    uniform_noise,
+)
+from bitsec_jax.models.distributions._location_scale import fit_location_scale, simulate
+from bitsec_jax.numerics.median import median
+from bitsec_jax.numerics.special import normal_score
+
+
+def logistic(**fixed: float) -> Model:
+    """Logistic distribution: location, scale."""
+    return distribution(
+        "logistic",
+        {"location": REAL, "scale": POSITIVE},
+        fixed,
+        simulate=simulate,
+        loglik=loglik,
+        fit=fit,
+        residuals=residuals,
+        noise=noise,
+    )
+
+
+def noise(key: Array, design: Design) -> Array:
+    u = uniform_noise(key, design)
+    return jnp.log(u / (1 - u))
+
+
+def loglik(params: Params, y: Array, design: Design) -> Array:
+    return _standard((y - params["location"]) / params["scale"])[0] - jnp.log(params["scale"])
+
+
+def fit(y: Array, design: Design) -> tuple[Params, Array]:
+    # With a small fixed scale the likelihood is Laplace's, and flat away from the median.
+    location = design.fixed.get("location", median(y) if design.fixed else y.mean())
+    scale = design.fixed.get("scale", abs(y - location).mean() / math.log(4))
+    return fit_location_scale(_standard, y, {"location": location, "scale": scale}, design)
+
+
+def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
+    return normal_score(jax.nn.sigmoid((y - params["location"]) / params["scale"]))
+
+
+def _standard(z: Array) -> Expansion:
+    odds = jnp.exp(-abs(z))
+    share = 1 / (1 + odds)
+    return 2 * jnp.log(share) - abs(z), [jnp.sign(z) * (1 - 2 * share)], [[-2 * odds * share**2]]

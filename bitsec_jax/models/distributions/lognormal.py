@@ -1,0 +1,45 @@
+"""The lognormal distribution."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.models import gaussian
+from bitsec_jax.models.distributions._common import POSITIVE, REAL, distribution, positive
+
+
+def lognormal(**fixed: float) -> Model:
+    """Lognormal distribution: meanlog, sdlog."""
+    return distribution(
+        "lognormal",
+        {"meanlog": REAL, "sdlog": POSITIVE},
+        fixed,
+        simulate=simulate,
+        loglik=loglik,
+        fit=fit,
+        residuals=residuals,
+        noise=gaussian.noise,
+        support=POSITIVE,
+    )
+
+
+def simulate(z: Array, params: Params, design: Design) -> Array:
+    return positive(jnp.exp(params["meanlog"] + params["sdlog"] * z))
+
+
+def loglik(params: Params, y: Array, design: Design) -> Array:
+    return gaussian.log_density(
+        (jnp.log(y) - params["meanlog"]) ** 2, 1, params["sdlog"]
+    ) - jnp.log(y)
+
+
+def fit(y: Array, design: Design) -> tuple[Params, Array]:
+    logs = jnp.log(y)
+    mean = design.fixed.get("meanlog", logs.mean())
+    squares = jnp.sum((logs - mean) ** 2)
+    sd = design.fixed.get("sdlog", jnp.sqrt(squares / design.n))
+    return {"meanlog": mean, "sdlog": sd}, gaussian.log_density(squares, design.n, sd) - logs.sum()
+
+
+def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
+    return (jnp.log(y) - params["meanlog"]) / params["sdlog"]

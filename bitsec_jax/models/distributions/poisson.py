@@ -1,0 +1,46 @@
+"""The Poisson distribution."""
+
+from jax import Array
+
+from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.models.distributions._common import (
+    POSITIVE,
+    count_residuals,
+    distribution,
+    paired_noise,
+)
+from bitsec_jax.numerics import counts
+from bitsec_jax.numerics.quantiles import Noise
+from bitsec_jax.numerics.special import gamma_cdf
+
+
+def poisson(**fixed: float) -> Model:
+    """Poisson distribution: rate."""
+    return distribution(
+        "poisson",
+        {"rate": POSITIVE},
+        fixed,
+        simulate=simulate,
+        loglik=loglik,
+        fit=fit,
+        residuals=residuals,
+        noise=paired_noise,
+        support=POSITIVE,
+        discrete=True,
+    )
+
+
+def simulate(noise: Noise, params: Params, design: Design) -> Array:
+    return counts.poisson(noise, params["rate"])
+
+
+def loglik(params: Params, y: Array, design: Design) -> Array:
+    return counts.poisson_logpmf(y, params["rate"])
+
+
+def fit(y: Array, design: Design) -> Params:
+    return {"rate": y.mean()}
+
+
+def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
+    return count_residuals(key, y, lambda k: 1 - gamma_cdf(k + 1, params["rate"]))

@@ -1,0 +1,144 @@
+"""Student's t distribution, held in terms of 1 / df so that the normal is a member."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.models import gaussian
+from bitsec_jax.models.distributions._common import POSITIVE, REAL, Expansion, distribution
+from bitsec_jax.models.distributions._location_scale import fit_location_scale
+from bitsec_jax.numerics import random
+from bitsec_jax.numerics.special import (
+    beta_cdf,
+    log1p_ratio,
+    normal_score,
+    stirling_error,
+    stirling_slopes,
+)
+
+# The likelihood is unbounded as df and the scale go to 0 together.
+LEAST_DF = 0.5
+_INVERSE_DF = {"inverse_df": (0.0, 1 / LEAST_DF)}
+
+
+def student_t(**fixed: float) -> Model:
+    """Student's t distribution: location, scale, df.
+
+    An estimated df lies between 0.5 and infinity, where the distribution is normal.
+    """
+    model = distribution(
+        "student_t",
+        {"location": REAL, "scale": POSITIVE, "df": POSITIVE},
+        fixed,
+        simulate=simulate,
+        loglik=loglik,
+        fit=fit,
+        residuals=residuals,
+        noise=noise,
+        inspect=inspect,
+    )
+    return replace(model, bounds={**model.bounds, **_INVERSE_DF})
+
+
+def noise(key: Array, design: Design) -> tuple[Array, Array]:
+    """The cosine of the angle, and the squared length, of a pair of normals."""
+    angle, u = random.uniform(key, (2, design.n))
+    return jnp.cos(math.pi * angle), -2 * jnp.log(u)
+
+
+def simulate(noise: tuple[Array, Array], params: Params, design: Design) -> Array:
+    # Bailey's (1994) polar method is exact without rejection.
+    (cosine, square), inverse_df = noise, params["inverse_df"]
+    square = jnp.where(inverse_df == 0, square, jnp.expm1(square * inverse_df) / inverse_df)
+    return params["location"] + params["scale"] * cosine * jnp.sqrt(square)
+
+
+def loglik(params: Params, y: Array, design: Design) -> Array:
+    z = (y - params["location"]) / params["scale"]
+    return _standard(z, params["inverse_df"])[0] - jnp.log(params["scale"])
+
+
+def fit(y: Array, design: Design) -> tuple[Params, Array]:
+    location = design.fixed.get("location", y.mean())
+    squares = jnp.sum((y - location) ** 2)
+    scale = design.fixed.get("scale", jnp.sqrt(squares / design.n))
+    normal = {"location": location, "scale": scale, "inverse_df": 0.0}
+    start = _robust_start(y, {**normal, "inverse_df": 1.0, **design.fixed}, design)
+    found, maximum = fit_location_scale(_standard, y, start, design, _INVERSE_DF)
+    if "inverse_df" in design.fixed:
+        return found, maximum
+    # The normal can be a second, higher peak.
+    at_normal = gaussian.log_density(squares, design.n, scale)
+    better = at_normal > maximum - 1e-9
+    return jax.tree.map(lambda a, b: jnp.where(better, a, b), (normal, at_normal), (found, maximum))
+
+
+def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
+    z = (y - params["location"]) / params["scale"]
+    df = 1 / jnp.maximum(params["inverse_df"], 1e-7)
+    return -jnp.sign(z) * normal_score(beta_cdf(df / 2, 0.5, df / (df + z**2)) / 2)
+
+
+def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
+    values, counts = np.unique(y, return_counts=True)
+    ties, df = counts.max(), model.given.get("df", LEAST_DF)
+    collapsed = "scale" in params and not params["scale"] > 1e-3 * np.diff(values).min(
+        initial=np.inf
+    )
+    if collapsed and ties >= df * (len(y) - ties):
+        raise InputError(
+            f"its likelihood has no maximum: the scale shrinks to 0 about the value "
+            f"{values[counts.argmax()]:g}, which is {ties} of the {len(y)} observations. Fix df "
+            f"above {ties / max(len(y) - ties, 1):.3g}, or leave this model out."
+        )
+    notes = {0.0: "df is infinite: the fit is normal.", 1 / LEAST_DF: f"df is on its bound, {df}."}
+    return [note for at, note in notes.items() if params.get("inverse_df") == at]
+
+
+def _standard(z: Array, inverse_df: Any) -> Expansion:
+    square, power = z**2, 1 + inverse_df
+    x = inverse_df * square
+    weight = 1 / (1 + x)
+    ratio, slope, curvature = log1p_ratio(x, 1 + x)
+    constant = _constant(inverse_df)
+    by_df = constant[1] - square * (ratio + power * square * slope) / 2
+    by_df_twice = constant[2] - square**2 * (slope + power * square * curvature / 2)
+    hessian = [[power * (x - 1) * weight**2], [z * (square - 1) * weight**2, by_df_twice]]
+    return constant[0] - power * square * ratio / 2, [-power * z * weight, by_df], hessian
+
+
+def _constant(inverse_df: Any) -> tuple[Array, Array, Array]:
+    """The log density at 0, and its two derivatives."""
+    shrink = 1 / (1 + jnp.asarray(inverse_df))
+    reciprocals = 2 * inverse_df * jnp.array([shrink, 1])  # of (df + 1) / 2 and df / 2
+    errors, (first, second) = stirling_error(reciprocals), stirling_slopes(reciprocals)
+    ratio, slope, curvature = log1p_ratio(jnp.asarray(inverse_df), 1 + inverse_df)
+    return (
+        (ratio - 1 - math.log(2 * math.pi)) / 2 + errors[0] - errors[1],
+        slope / 2 + 2 * (shrink**2 * first[0] - first[1]),
+        curvature / 2 + 4 * (shrink**3 * (shrink * second[0] - first[0]) - second[1]),
+    )
+
+
+def _robust_start(y: Array, start: Params, design: Design) -> Params:
+    """Reweight until outliers have lost their pull. From df = 1 up there is only one peak."""
+
+    def reweight(state: tuple[Params, Array, int]) -> tuple[Params, Array, int]:
+        old, _, count = state
+        weights = 1 / (1 + old["inverse_df"] * ((y - old["location"]) / old["scale"]) ** 2)
+        location = design.fixed.get("location", jnp.average(y, weights=weights))
+        scale = jnp.sqrt(jnp.average((y - location) ** 2, weights=weights))
+        new = {**old, "location": location, "scale": scale}
+        return new, abs(scale / old["scale"] - 1), count + 1
+
+    def moving(state: tuple[Params, Array, int]) -> Array:
+        return (state[1] > 0.05) & (state[2] < 200)
+
+    return {**jax.lax.while_loop(moving, reweight, (start, jnp.inf, 0))[0], **design.fixed}

@@ -1,0 +1,204 @@
+"""Maximum likelihood for generalised linear models, by Newton's method in orthonormal coordinates."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bitsec_jax.model import Design, Params
+from bitsec_jax.models import predictor
+from bitsec_jax.models.distributions import binomial, gamma, negative_binomial
+from bitsec_jax.models.regression.links import LINKS, Curve, Link, limits
+from bitsec_jax.numerics import counts, newton
+from bitsec_jax.numerics.linalg import matvec
+
+# Under links such as the identity, the maximum is often where a mean meets its limit. These
+# pseudo-counts, used in turn, are a barrier that keeps each mean just inside.
+_PSEUDO_COUNTS = np.logspace(-1, -9, 5)
+# The most products of pairs of columns that are worth keeping, so that a batch of information
+# matrices is one matrix product.
+_MOST_PRODUCTS = 2**22
+
+
+class Kind(NamedTuple):
+    """A GLM's `design.options`."""
+
+    family: str
+    link: str
+
+    @property
+    def functions(self) -> Link:
+        return LINKS[self.link]
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return limits(*self)
+
+    @property
+    def limited(self) -> bool:
+        """Whether some values of the predictor give no valid mean."""
+        return bool(np.isfinite(self.limits).any())
+
+
+def fit(y: Array, design: Design) -> Params | tuple[Params, Array]:
+    kind, start = design.options, _start(y, design)
+    if kind.family == "negative_binomial":
+        return _fit_negative_binomial(y, start, design)
+    terms = {"binomial": _binomial, "poisson": _poisson, "gamma": _gamma}[kind.family]
+    coef, maximum = _climb(partial(_expand, terms, y, design), start, design)
+    if kind.family == "binomial" and "trials" not in design.arrays and not kind.limited:
+        return {"coef": coef}, jnp.where(y.max() > 1, -jnp.inf, maximum)
+    params = {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}
+    if kind.family != "gamma":
+        return params
+    logs = jnp.log(y)
+    excess = logs - kind.functions.log_mean(predictor.predict(params, design))[0]
+    params["shape"], maximum = gamma.fit_shape(jnp.mean(jnp.expm1(excess) - excess), design)
+    return params, maximum - logs.sum()
+
+
+def workspace(n: int, columns: int) -> int:
+    """The numbers that one fit holds at once, beyond its data."""
+    return max(columns**2, 0 if n * columns**2 <= _MOST_PRODUCTS else n * columns // 8)
+
+
+# Each family's log-likelihood terms, less constants, as functions of the linear predictor.
+
+
+def _binomial(y: Array, eta: Array, pseudo: Any, design: Design) -> Curve:
+    link, failures = design.options.functions, binomial.trials_of(design) - y
+    value, slope, curvature = (
+        (y + pseudo) * of_mean + (failures + pseudo) * of_complement
+        for of_mean, of_complement in zip(link.log_mean(eta), link.log_complement(eta), strict=True)
+    )
+    return value, slope, curvature
+
+
+def _poisson(y: Array, eta: Array, pseudo: Any, design: Design) -> Curve:
+    curve = design.options.functions.log_mean(eta)
+    mean, y = jnp.exp(curve[0]), y + pseudo
+    return _chain(curve, y * curve[0] - mean, y - mean, -mean)
+
+
+def _gamma(y: Array, eta: Array, pseudo: Any, design: Design) -> Curve:
+    curve = design.options.functions.log_mean(eta)
+    ratio = y * jnp.exp(-curve[0])
+    return _chain(curve, -curve[0] - ratio, ratio - 1, -ratio)
+
+
+def _negative_binomial(dispersion: Any, y: Array, eta: Array, pseudo: Any, design: Design) -> Curve:
+    curve = design.options.functions.log_mean(eta)
+    mean, y = jnp.exp(curve[0]), y + pseudo
+    shrink = 1 / (1 + dispersion * mean)
+    value = counts.negative_binomial_kernel(y, mean, dispersion)
+    return _chain(curve, value, (y - mean) * shrink, -mean * (1 + dispersion * y) * shrink**2)
+
+
+def _chain(log_mean: Curve, value: Array, slope: Array, curvature: Array) -> Curve:
+    """Turn derivatives with respect to the log mean into those with respect to the predictor."""
+    return value, slope * log_mean[1], slope * log_mean[2] + curvature * log_mean[1] ** 2
+
+
+def _expand(
+    terms: Callable[..., Curve], y: Array, design: Design, pseudo: Any, coef: Array
+) -> tuple[Array, Array, Array]:
+    basis = design["basis"]
+    value, slope, curvature = terms(y, predictor.predict({"coef": coef}, design), pseudo, design)
+    n, columns = basis.shape
+    if n * columns**2 <= _MOST_PRODUCTS:
+        products = (basis[:, :, None] * -basis[:, None]).reshape(n, columns**2)
+        information = (curvature @ products).reshape(columns, columns)
+    else:
+        information = (basis.T * -curvature) @ basis
+    return value.sum(), slope @ basis, information
+
+
+def _climb(expand: Callable[..., Any], start: Array, design: Design, **limits: Any) -> Any:
+    """Maximise `expand(pseudo, x)`, behind a shrinking barrier if the maximum may be on a limit."""
+    if len(start) == 0:
+        return start, expand(0.0, start)[0]
+    if not design.options.limited or design.options.family == "gamma":
+        return newton.maximise(partial(expand, 0.0), start, **limits)
+
+    def stage(found: tuple[Array, Array], pseudo: Array) -> tuple[Any, None]:
+        return newton.maximise(partial(expand, pseudo), found[0], **limits, tolerance=1e-10), None
+
+    return jax.lax.scan(stage, (start, jnp.zeros(())), _PSEUDO_COUNTS)[0]
+
+
+def _start(y: Array, design: Design) -> Array:
+    """Least squares on the link of the data, or failing that any coefficients with valid means."""
+    kind, basis, offset = design.options, design["basis"], design["offset"]
+    if kind.family == "binomial":
+        trials = binomial.trials_of(design)
+        level = (y.sum() + 0.5) / (jnp.sum(jnp.broadcast_to(trials, y.shape)) + 1)
+        means = (y + level / 3) / (trials + 1 / 3)
+    else:
+        level = y.mean() + (0 if kind.family == "gamma" else 0.5 / design.n)
+        means = y if kind.family == "gamma" else y + level / (1 + 2 * level)
+    start = matvec(basis.T, kind.functions.rough(means) - offset)
+    if not kind.limited:
+        return start
+    low, high = kind.limits
+    flat = kind.functions.rough(level)
+    for target in (flat - offset, flat - (offset.min() if low == 0 else offset.max())):
+        eta = predictor.predict({"coef": start}, design)
+        other = matvec(basis.T, jnp.broadcast_to(target, y.shape))
+        start = jnp.where(jnp.all((low < eta) & (eta < high)), start, other)
+    return start
+
+
+def _fit_negative_binomial(y: Array, start: Array, design: Design) -> Params:
+    if "dispersion" in design.fixed:
+        terms = partial(_negative_binomial, design.fixed["dispersion"])
+        coef, maximum = _climb(partial(_expand, terms, y, design), start, design)
+        return {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}
+
+    def mean_at(coef: Array) -> Array:
+        return jnp.exp(
+            design.options.functions.log_mean(predictor.predict({"coef": coef}, design))[0]
+        )
+
+    # The Poisson fit may be a peak of its own, so the search comes down from a dispersion
+    # that is too large, and the better of the two wins.
+    poisson, _ = _climb(partial(_expand, _poisson, y, design), start, design)
+    mean, unit = mean_at(poisson), jnp.maximum(y.mean(), 1 / design.n)
+    guess = jnp.mean(((y - mean) / (mean + 1)) ** 2)
+    free = np.full(len(start), np.inf)
+    x, maximum = _climb(
+        partial(_expand_jointly, y, unit, design),
+        jnp.append(start, jnp.log1p(guess * unit)),
+        design,
+        bounds=(np.append(-free, 0), np.inf),
+        reach=np.append(free, 2),
+    )
+    # Comparisons with NaN are false, so a failure of the search stays one.
+    plain = -counts.divergence(y, mean).sum() > maximum - 1e-7
+    dispersion = jnp.where(jnp.isnan(maximum), jnp.nan, jnp.expm1(x[-1]) / unit)
+    return {
+        "coef": jnp.where(plain, poisson, x[:-1]),
+        "dispersion": jnp.where(plain, 0, dispersion),
+    }
+
+
+def _expand_jointly(
+    y: Array, unit: Array, design: Design, pseudo: Any, x: Array
+) -> tuple[Array, Array, Array]:
+    """The negative binomial's expansion in the coefficients and, last, the dispersion's excess."""
+    coef, excess = x[:-1], x[-1]
+    log_mean, link_slope, _ = design.options.functions.log_mean(
+        predictor.predict({"coef": coef}, design)
+    )
+    mean = jnp.exp(log_mean)
+    dispersion, slope, curvature = negative_binomial.excess_slopes(y + pseudo, mean, excess, unit)
+    value, gradient, information = _expand(
+        partial(_negative_binomial, dispersion), y, design, pseudo, coef
+    )
+    mixed = link_slope * mean * (y + pseudo - mean) / (1 + dispersion * mean) ** 2
+    cross = (mixed @ design["basis"]) * (dispersion + 1 / unit)
+    information = jnp.block([[information, cross[:, None]], [cross, -curvature]])
+    return value, jnp.append(gradient, slope), information

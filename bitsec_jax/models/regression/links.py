@@ -1,0 +1,99 @@
+"""Link functions, as the logarithm of the mean, which stays exact far into the tails."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy import special
+
+# A function of the linear predictor, and its two derivatives.
+Curve = tuple[Array, Array, Array]
+
+
+class Link(NamedTuple):
+    """`log_mean` and `log_complement`, of 1 - mean, are NaN where the predictor is out of range."""
+
+    rough: Callable[[Array], Array]  # the link itself, or near enough for a start
+    log_mean: Callable[[Array], Curve]
+    log_complement: Callable[[Array], Curve] | None = None
+
+
+def _logit(eta: Array) -> Curve:
+    odds = jnp.exp(-abs(eta))
+    larger = 1 / (1 + odds)
+    slope = jnp.where(eta > 0, odds * larger, larger)
+    return jnp.minimum(eta, 0) + jnp.log(larger), slope, -odds * larger**2
+
+
+def _probit(eta: Array) -> Curve:
+    # Both tails come from one call, which the mean and its complement share.
+    mills = special.erfcx(abs(eta) / math.sqrt(2)) * math.sqrt(math.pi / 2)
+    log_density = -(eta**2 + math.log(2 * math.pi)) / 2
+    larger = 1 - mills * jnp.exp(log_density)
+    slope = jnp.where(eta > 0, jnp.exp(log_density) / larger, 1 / mills)
+    value = jnp.where(eta > 0, jnp.log(larger), log_density + jnp.log(mills))
+    return value, slope, -slope * (slope + eta)
+
+
+def _cauchit(eta: Array) -> Curve:
+    angle = jnp.arctan2(1, -eta)
+    slope = 1 / (angle * (1 + eta**2))
+    return jnp.log(angle / math.pi), slope, -slope * (slope + 2 * eta / (1 + eta**2))
+
+
+def _mirrored(curve: Callable[[Array], Curve], eta: Array) -> Curve:
+    value, slope, curvature = curve(-eta)
+    return value, -slope, curvature
+
+
+def _cloglog(eta: Array) -> Curve:
+    hazard = -_cloglog_complement(eta)[0]
+    value = jnp.where(eta < -40, eta, jnp.log(-jnp.expm1(-hazard)))
+    slope = jnp.exp(eta - hazard - value)
+    return value, slope, slope * (1 - hazard - slope)
+
+
+def _cloglog_complement(eta: Array) -> Curve:
+    value = -jnp.exp(jnp.minimum(eta, 300))
+    return value, value, value
+
+
+def _log(eta: Array) -> Curve:
+    return eta, jnp.ones_like(eta), jnp.zeros_like(eta)
+
+
+def _log_complement(eta: Array) -> Curve:
+    slope = -1 / jnp.expm1(-eta)
+    return jnp.log(-jnp.expm1(eta)), slope, slope * (1 - slope)
+
+
+def _power(power: float, eta: Array) -> Curve:
+    return power * jnp.log(eta), power / eta, -power / eta**2
+
+
+def _symmetric(rough: Callable[[Array], Array], curve: Callable[[Array], Curve]) -> Link:
+    return Link(rough, curve, partial(_mirrored, curve))
+
+
+LINKS = {
+    "logit": _symmetric(special.logit, _logit),
+    "probit": _symmetric(lambda p: 0.6 * special.logit(p), _probit),
+    "cauchit": _symmetric(lambda p: 0.6 * special.logit(p), _cauchit),
+    "cloglog": Link(lambda p: jnp.log(-jnp.log1p(-p)), _cloglog, _cloglog_complement),
+    "log": Link(jnp.log, _log, _log_complement),
+    "identity": Link(
+        lambda mean: mean, partial(_power, 1), partial(_mirrored, lambda eta: _power(1, 1 + eta))
+    ),
+    "sqrt": Link(jnp.sqrt, partial(_power, 2)),
+    "inverse": Link(lambda mean: 1 / mean, partial(_power, -1)),
+}
+
+
+def limits(family: str, link: str) -> tuple[float, float]:
+    """The range of the linear predictor within which the mean is valid."""
+    if family == "binomial":
+        return {"log": (-math.inf, 0.0), "identity": (0.0, 1.0)}.get(link, (-math.inf, math.inf))
+    return -math.inf if link == "log" else 0.0, math.inf

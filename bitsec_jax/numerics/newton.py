@@ -1,0 +1,99 @@
+"""Newton's method with a line search and bounds, for a few smooth parameters."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+# x -> the log-likelihood, its gradient, and its negated Hessian.
+Expansion = Callable[[Array], tuple[Array, Array, Array]]
+
+_MOST_STEPS = 200
+# A search that runs out of steps has failed, unless rounding hides a gain smaller than this.
+_NEGLIGIBLE_GAIN = 1e-6
+_MOST_UNROLLED = 4
+
+
+class _Search(NamedTuple):
+    x: Array
+    value: Array
+    step: Array
+    decrement: Array  # twice the gain that the step promises
+    stride: Array  # the multiple of the step to try next
+    count: Array
+
+
+def maximise(
+    expand: Expansion,
+    start: Array,
+    bounds: tuple[Any, Any] | None = None,
+    reach: Any = None,
+    tolerance: float = 1e-8,
+) -> tuple[Array, Array]:
+    """The maximiser and the maximum, which is NaN on failure.
+
+    Where the supremum lies at infinity, it gives a point within `tolerance` of that value.
+    `reach` limits one step in each coordinate, for functions that are not concave.
+    """
+
+    def within(x: Array) -> Array:
+        return x if bounds is None else jnp.clip(x, *bounds)
+
+    def advance(old: _Search) -> _Search:
+        x = within(old.x + old.stride * old.step)
+        value, gradient, information = expand(x)
+        step, decrement = _direction(x, gradient, information, bounds, reach)
+        gain = value - old.value
+        # Along an exponential tail, as in separation, full steps keep beating their promise
+        # and would crawl, so they are lengthened.
+        crawling = (old.count > 4) & (gain > 0.6 * old.decrement)
+        stride = jnp.where(crawling, jnp.clip(2 * old.stride, 1, 8), 1.0)
+        moved = _Search(x, value, step, decrement, stride, old.count + 1)
+        stayed = old._replace(stride=old.stride / 4, count=old.count + 1)
+        better = (gain >= -tolerance - 1e-14 * abs(value)) & jnp.isfinite(decrement + value)
+        return jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
+
+    def unfinished(search: _Search) -> Array:
+        begun = (search.count == 0) | jnp.isfinite(search.value)
+        return begun & (search.decrement > tolerance) & (search.count < _MOST_STEPS)
+
+    # The first pass evaluates the start, so that `expand` is compiled once.
+    first = _Search(start, -jnp.inf, jnp.zeros_like(start), jnp.inf, 1.0, 0)  # type: ignore[arg-type]
+    last = jax.lax.while_loop(unfinished, advance, first)
+    maximum = jnp.where(last.decrement < _NEGLIGIBLE_GAIN, last.value + last.decrement / 2, jnp.nan)
+    return within(last.x + last.step), maximum
+
+
+def _direction(
+    x: Array, gradient: Array, information: Array, bounds: Any, reach: Any
+) -> tuple[Array, Array]:
+    if bounds is None:
+        step = _solve(information, gradient)
+    else:
+        # A coordinate that is about to meet its bound moves alone (Bertsekas 1982).
+        alone = x + gradient / abs(jnp.diag(information))
+        blocked = (alone < bounds[0]) | (alone > bounds[1])
+        coupled = ~(blocked | blocked[:, None])
+        rest = _solve(jnp.where(coupled, information, jnp.eye(len(x))), gradient)
+        step = jnp.where(blocked, jnp.clip(alone, *bounds) - x, rest)
+    decrement = jnp.sum(gradient * step)
+    return step if reach is None else step / jnp.max(abs(step) / reach, initial=1), decrement
+
+
+def _solve(matrix: Array, vector: Array) -> Array:
+    """Gauss-Jordan elimination with each pivot made positive, so that the result points uphill."""
+    size = len(vector)
+    least = 1e-13 * abs(jnp.diag(matrix)) + 1e-200
+
+    def eliminate(index: Any, rows: Array) -> Array:
+        row = rows[index] / jnp.maximum(abs(rows[index, index]), least[index])
+        return jnp.where(jnp.arange(size)[:, None] == index, row, rows - rows[:, index, None] * row)
+
+    rows = jnp.column_stack([matrix, vector])
+    if size > _MOST_UNROLLED:
+        return jax.lax.fori_loop(0, size, eliminate, rows)[:, -1]
+    for index in range(size):
+        rows = eliminate(index, rows)
+    return rows[:, -1]
