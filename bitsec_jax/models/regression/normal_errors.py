@@ -8,8 +8,11 @@ from functools import wraps
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 from jax import Array
 
+from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models import gaussian, predictor, transforms
 
@@ -92,6 +95,15 @@ def on_response(
         return params, gaussian.with_jacobian(maximum, jnp.sum(log_jacobian))
 
     return fit_to_y
+
+
+def numeric(table: pd.DataFrame, column: str) -> np.ndarray:
+    """A column that must hold numbers."""
+    if table[column].dtype.kind not in "biuf":
+        raise InputError(
+            f"{column} must hold numbers, not categories such as {table[column].iloc[0]!r}."
+        )
+    return table[column].to_numpy(float)
 
 
 def _estimated(design: Design) -> list[str]:

@@ -1,0 +1,228 @@
+"""The least-squares breaks of a continuous line, exactly (after Hudson 1966).
+
+Cut the sorted data and fit a line to each piece. The best joined line either has its break where
+two neighbouring lines cross, if they do so within the gap at the cut, or has it at a data point.
+Making lines meet at a point, like fixing a parameter, is a linear condition whose cost in squares
+follows from the separate fits. With running sums, each way of cutting takes constant time.
+"""
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+
+class Spread(NamedTuple):
+    """The x of a piece: their count, mean and sum of squares about it."""
+
+    count: Any
+    centre: Any
+    squares: Any
+
+
+class Sites(NamedTuple):
+    """The places for one break: each a knot, measured from the least x, and the gap beside it."""
+
+    cut: Any  # the number of distinct x to the left
+    knot: Any
+    reach: Any  # from the knot to the far side of its gap; zero where the break may not move
+    before: Spread
+    after: Spread
+
+
+class Layout(NamedTuple):
+    """All that the search needs of x."""
+
+    levels: Any  # for each row, the index of its distinct x
+    distinct: Any
+    counts: Any
+    sites: Sequence[Sites]
+    origin: Any
+    min_length: Any
+
+
+def distinct_values(x: np.ndarray) -> np.ndarray:
+    """The sorted values of x, taking as one those that differ only by rounding."""
+    values = np.unique(x)
+    return values[np.diff(values, prepend=-np.inf) > 1e-14 * abs(values)]
+
+
+def lay_out(x: np.ndarray, ranges: Sequence[tuple[float, float]], min_length: int) -> Layout:
+    """Prepare the search for a break within each range, whose ends are equal or values of x."""
+    values = distinct_values(x)
+    levels = np.searchsorted(values, x, side="right") - 1
+    origin, counts = values[0], np.bincount(levels).astype(float)
+    distinct = values - origin
+    before = _leading(distinct, counts)
+    after = _leading(distinct[::-1], counts[::-1])
+    sites = []
+    for index, (low, high) in enumerate(ranges):
+        knots = values[(low <= values) & (values <= high)] if low < high else np.array([low])
+        # The first break lies at or before its knot, and the second at or after it, so that
+        # the middle piece holds the same points wherever in their gaps they lie.
+        cut = np.searchsorted(values, knots, side="right" if index else "left")
+        reach = np.clip(values[cut if index else cut - 1], low, high) - knots
+        pieces = _take(before, cut - 1), _take(after, len(values) - cut - 1)
+        sites.append(Sites(cut, knots - origin, reach, *pieces))
+    return Layout(levels, distinct, counts, sites, origin, np.int64(min_length))
+
+
+def _leading(distinct: np.ndarray, counts: np.ndarray) -> Spread:
+    """The spread of the first x, of the first two, and so on."""
+    spread = _running(distinct, counts, distinct[0])
+    # One x leaves its line's slope free. Nearly free will do, as it only ranks the candidates.
+    spread.squares[0] = 1e-8 * spread.squares[1]
+    return spread
+
+
+def _running(distinct: Any, counts: Any, first: Any) -> Spread:
+    """Running spreads, from distances to the first point so that close points keep their digits."""
+    count, moment, squares = ((counts * (distinct - first) ** power).cumsum() for power in range(3))
+    return Spread(count, first + moment / count, squares - moment**2 / count)
+
+
+def _take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda values: values[index], tree)
+
+
+class _Line(NamedTuple):
+    spread: Spread
+    height: Array  # at the centre
+    slope: Array
+    explained: Array  # the sum of squares of the fitted values
+
+
+def _line(spread: Spread, total: Array, moment: Array) -> _Line:
+    """The least-squares line of a piece, from its sums of y and of x * y."""
+    centred = moment - spread.centre * total
+    height, slope = total * (1 / spread.count), centred * (1 / spread.squares)
+    return _Line(spread, height, slope, height * total + slope * centred)
+
+
+def search(y: Array, layout: Layout, targets: Mapping[str, Any]) -> list[Array]:
+    """The best breaks. `targets` fixes any of intercept, slope, change1 and change2."""
+    sums = jax.ops.segment_sum(y, layout.levels, len(layout.distinct))
+    totals, moments = jnp.cumsum(sums), jnp.cumsum(sums * layout.distinct)
+    first, last = layout.sites[0], layout.sites[-1]
+    start, end = ((totals[sites.cut - 1], moments[sites.cut - 1]) for sites in (first, last))
+    left = _line(first.before, *start)
+    right = _line(last.after, totals[-1] - end[0], moments[-1] - end[1])
+    if len(layout.sites) == 1:
+        return _best(_joins([left, right], [first], targets, layout.origin), layout.origin)
+
+    def joins_from(row: Any) -> list[_Join]:
+        """With the first break at one site, and the second at each of its own."""
+        site, line, (total, moment) = row
+        counts = jnp.where(jnp.arange(len(layout.counts)) >= site.cut, layout.counts, 0)
+        spread = _take(_running(layout.distinct, counts, layout.distinct[site.cut]), last.cut - 1)
+        middle = _line(spread, end[0] - total, end[1] - moment)
+        allowed = last.cut - site.cut >= layout.min_length
+        return [
+            join._replace(explained=jnp.where(allowed, join.explained, -jnp.inf))
+            for join in _joins([line, middle, right], [site, last], targets, layout.origin)
+        ]
+
+    rows = first, left, start
+    best = jax.lax.map(lambda row: jnp.max(_most_explained(joins_from(row))), rows)
+    return _best(joins_from(_take(rows, jnp.argmax(best))), layout.origin)
+
+
+class _Join(NamedTuple):
+    explained: Array  # -inf where the lines do not cross within their gaps
+    breaks: list[Array]
+
+
+def _most_explained(joins: Sequence[_Join]) -> Array:
+    return reduce(jnp.maximum, [join.explained for join in joins])
+
+
+def _best(joins: Sequence[_Join], origin: Array) -> list[Array]:
+    def better(one: _Join, other: _Join) -> _Join:
+        return jax.tree.map(
+            lambda a, b: jnp.where(one.explained >= other.explained, a, b), one, other
+        )
+
+    best = reduce(better, joins)
+    return [origin + position for position in _take(best.breaks, jnp.argmax(best.explained))]
+
+
+# A linear function of the lines: for some pieces, the weights on height and on slope.
+_Weights = dict[int, tuple[Any, Any]]
+
+
+class _Estimates(NamedTuple):
+    """Linear functions of a least-squares fit, with their covariances for errors of variance 1."""
+
+    explained: Array
+    values: dict[str, Array]
+    covariances: dict[tuple[str, str], Array]
+
+    def given(self, name: str, target: Any = 0.0) -> "_Estimates":
+        """The fit on the condition that one function equals `target`."""
+        miss, precision = self.values[name] - target, 1 / self.covariances[name, name]
+        pulls = {a: self.covariances[a, name] * precision for a in self.values if a != name}
+        return _Estimates(
+            self.explained - miss**2 * precision,
+            {a: self.values[a] - pull * miss for a, pull in pulls.items()},
+            {
+                (a, b): self.covariances[a, b] - pull * self.covariances[name, b]
+                for a, pull in pulls.items()
+                for b in pulls
+            },
+        )
+
+
+def _estimates(lines: Sequence[_Line], functions: Mapping[str, _Weights]) -> _Estimates:
+    def value(weights: _Weights) -> Any:
+        return sum(a * lines[i].height + b * lines[i].slope for i, (a, b) in weights.items())
+
+    def covariance(one: _Weights, other: _Weights) -> Any:
+        return sum(
+            one[i][0] * other[i][0] / line.spread.count
+            + one[i][1] * other[i][1] / line.spread.squares
+            for i, line in enumerate(lines)
+            if i in one and i in other
+        )
+
+    return _Estimates(
+        sum(line.explained for line in lines),  # type: ignore[arg-type]
+        {name: value(weights) for name, weights in functions.items()},
+        {(a, b): covariance(functions[a], functions[b]) for a in functions for b in functions},
+    )
+
+
+def _joins(
+    lines: Sequence[_Line], sites: Sequence[Sites], targets: Mapping[str, Any], origin: Array
+) -> list[_Join]:
+    """Every way to join the lines: each break on its knot, or where its two lines cross."""
+    first: dict[str, _Weights] = {
+        "intercept": {0: (1, -origin - lines[0].spread.centre)},
+        "slope": {0: (0, 1)},
+    }
+    functions = {name: weights for name, weights in first.items() if name in targets}
+    for k, site in enumerate(sites, 1):
+        left, right = (site.knot - line.spread.centre for line in lines[k - 1 : k + 1])
+        functions[f"jump{k}"] = {k - 1: (-1, -left), k: (1, right)}
+        functions[f"change{k}"] = {k - 1: (0, -1), k: (0, 1)}
+    fits = [_estimates(lines, functions)]
+    for name, target in targets.items():
+        fits = [fits[0].given(name, target)]
+    for k in range(1, len(sites) + 1):
+        fits = [fit.given(f"jump{k}") for fit in fits] + fits
+    return [_join({**targets, **fit.values}, fit.explained, sites) for fit in fits]
+
+
+def _join(values: Mapping[str, Any], explained: Array, sites: Sequence[Sites]) -> _Join:
+    breaks = []
+    for k, site in enumerate(sites, 1):
+        if f"jump{k}" not in values:
+            breaks.append(site.knot)
+            continue
+        jump, change = values[f"jump{k}"], values[f"change{k}"]
+        explained = jnp.where(jump * (jump + change * site.reach) < 0, explained, -jnp.inf)
+        breaks.append(site.knot - jump / change)
+    return _Join(explained, breaks)

@@ -1,0 +1,218 @@
+"""Continuous straight lines that change slope at known knots, or at one or two free breaks.
+
+With free breaks, the linear parameters are coordinates in an orthonormal basis that moves with
+the breaks. A mean of refits is then a curve of the data's size, whereas two close breaks have
+huge changes of slope that would mean nothing at the mean of the breaks.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Design, Model, Params, checked_fixed, describe
+from bitsec_jax.models import predictor
+from bitsec_jax.models.formula import split
+from bitsec_jax.models.gaussian import Response, gaussian
+from bitsec_jax.models.regression import breaks as break_search
+from bitsec_jax.models.regression import normal_errors
+from bitsec_jax.models.regression.normal_errors import Structure
+from bitsec_jax.numerics.linalg import matvec
+from bitsec_jax.numerics.orthonormal import Frame, orthonormalise
+
+# Two free breaks cost the square of the number of distinct x, in every replicate.
+MOST_DISTINCT_FOR_TWO_BREAKS = 5_000
+
+
+def segmented(x: str, breaks: int | Iterable[float], min_length: int = 3, **fixed: float) -> Model:
+    """A continuous broken line: intercept, slope, change1, change2, break1, break2, sd.
+
+    Args:
+        x: the name of a column. Write "log(y) ~ x" to transform the response.
+        breaks: 0, 1 or 2 free breaks, found at the global optimum, or a list of known knots.
+            `change1` is the change in slope at the first, and so on.
+        min_length: the fewest distinct x that free breaks leave in a segment, ends included.
+    """
+    response, transform, column = split(x)
+    column = column.strip().strip("`")
+    if not isinstance(min_length, Integral) or min_length < 2:
+        raise InputError(f"min_length must be a whole number of at least 2, not {min_length!r}.")
+    knots = _checked_knots(breaks)
+    count = int(breaks) if knots is None else len(knots)  # type: ignore[arg-type]
+    positions = _numbered("break", count if knots is None else 0)
+    names = ["intercept", "slope", *_numbered("change", count), *positions, "sd"]
+    values = checked_fixed(fixed, names, positive=["sd"])
+    shown = None if min_length == 3 else int(min_length)
+    label = describe("segmented", x, count if knots is None else knots, min_length=shown, **fixed)  # type: ignore[arg-type]
+    if all(name in values for name in positions):
+        knots = knots or _checked_knots([values[name] for name in positions])
+        rest = {name: value for name, value in values.items() if name not in positions}
+        model = gaussian(partial(_prepare_known, column, knots), rest, Response(transform), label)
+        return replace(model, columns=(column,), response=response, given=values)
+    return normal_errors.regression(
+        Structure(transform, _mean, settings=count),
+        values,
+        fit=_fit,
+        report=_report,
+        accept=_accept,
+        label=label,
+        names=tuple(name for name in names if name not in values),
+        columns=(column,),
+        response=response,
+        prepare=partial(_prepare_free, column, int(min_length)),
+    )
+
+
+def _numbered(name: str, count: int) -> list[str]:
+    return [f"{name}{number}" for number in range(1, count + 1)]
+
+
+def _checked_knots(breaks: Any) -> list[float] | None:
+    """The known knots, or None for a count of free breaks."""
+    if isinstance(breaks, Integral) and 0 <= int(breaks) <= 2:
+        return None
+    knots = list(breaks) if np.iterable(breaks) else [None]
+    if not all(isinstance(knot, Real) and np.isfinite(float(knot)) for knot in knots):
+        raise InputError(
+            f"breaks must be 0, 1 or 2 free breaks, or a list of known knots, not {breaks!r}."
+        )
+    if np.any(np.diff(knots) <= 0):
+        raise InputError(f"Give the knots in increasing order, each once, not {breaks!r}.")
+    return [float(knot) for knot in knots]
+
+
+def _hinge(x: Any, knot: Any) -> Any:
+    return (x > knot) * (x - knot)
+
+
+def _prepare_known(column: str, knots: Sequence[float], model: Model, table: pd.DataFrame) -> Model:
+    x = normal_errors.numeric(table, column)
+    if outside := [knot for knot in knots if not x.min() < knot < x.max()]:
+        raise InputError(
+            f"the knot at {outside[0]:g} is not inside the range of {column}, {x.min():g} to "
+            f"{x.max():g}. Move it or leave it out."
+        )
+    hinges = {f"change{number}": _hinge(x, knot) for number, knot in enumerate(knots, 1)}
+    return predictor.with_columns(model, pd.DataFrame({"intercept": 1.0, "slope": x, **hinges}))
+
+
+def _prepare_free(column: str, min_length: int, model: Model, table: pd.DataFrame) -> Model:
+    x, fixed = normal_errors.numeric(table, column), model.design.fixed
+    ranges = _ranges(column, break_search.distinct_values(x), min_length, model.design)
+    line = {name: fixed[name] for name in ("intercept", "slope") if name in fixed}
+    straight = predictor.with_columns(
+        replace(model, names=(), design=replace(model.design, fixed=line)),
+        pd.DataFrame({"intercept": 1.0, "slope": x}),
+    )
+    layout = break_search.lay_out(x, list(ranges.values()), min_length)
+    coef = np.zeros(2 - len(line) + len(_free("change", model.design)))
+    return replace(
+        model,
+        start={"coef": coef, **{name: sum(ends) / 2 for name, ends in ranges.items()}, "sd": 1.0},
+        bounds={**ranges, "sd": (0, None)},
+        design=replace(model.design, arrays={**straight.design.arrays, "x": x, "layout": layout}),
+        workspace=4 * len(x),
+    )
+
+
+def _ranges(
+    column: str, distinct: np.ndarray, min_length: int, design: Design
+) -> dict[str, tuple[float, float]]:
+    """The least and greatest value of each break."""
+    count, step = design.options.settings, min_length - 1
+    if len(distinct) <= (count + 1) * step:
+        raise InputError(
+            f"{count + 1} segments of {min_length} points need at least {(count + 1) * step + 1} "
+            f"distinct values of {column}, and there are {len(distinct)}. Use fewer breaks, or "
+            "a smaller min_length."
+        )
+    if len(_free("break", design)) == 2 and len(distinct) > MOST_DISTINCT_FOR_TWO_BREAKS:
+        raise InputError(
+            f"{column} has {len(distinct):,} distinct values, more than the limit of "
+            f"{MOST_DISTINCT_FOR_TWO_BREAKS:,} for two free breaks, whose cost grows as the "
+            f"square. Round {column}, or fix one break."
+        )
+    ranges = {}
+    for number, name in enumerate(_numbered("break", count), 1):
+        low, high = distinct[number * step], distinct[-1 - (count + 1 - number) * step]
+        if not low <= design.fixed.get(name, low) <= high:
+            raise InputError(
+                f"{name} must lie between {low:g} and {high:g}, to leave min_length = "
+                f"{min_length} distinct values of {column} in each segment."
+            )
+        ranges[name] = (design.fixed[name],) * 2 if name in design.fixed else (low, high)
+    if "break1" in design.fixed:
+        ranges["break2"] = distinct[distinct >= design.fixed["break1"]][step], ranges["break2"][1]
+    if "break2" in design.fixed:
+        ranges["break1"] = (
+            ranges["break1"][0],
+            distinct[distinct <= design.fixed["break2"]][-1 - step],
+        )
+    return ranges
+
+
+def _free(kind: str, design: Design) -> list[str]:
+    return [name for name in _numbered(kind, design.options.settings) if name not in design.fixed]
+
+
+def _frame(params: Params, design: Design) -> tuple[Array, Frame]:
+    """At these breaks: the fixed part of the mean, and a basis for the line and its bends."""
+    offset, columns = design["offset"], list(design["basis"].T)
+    for number in range(1, design.options.settings + 1):
+        hinge = _hinge(design["x"], params[f"break{number}"])
+        if f"change{number}" in design.fixed:
+            offset = offset + design.fixed[f"change{number}"] * hinge
+        else:
+            columns.append(hinge)
+    return offset, orthonormalise(columns, known=design["basis"].shape[1])
+
+
+def _mean(params: Params, design: Design) -> Array:
+    offset, frame = _frame(params, design)
+    return offset + frame.combine(params["coef"])
+
+
+@normal_errors.on_response
+def _fit(z: Array, design: Design) -> tuple[Params, Array]:
+    line = matvec(design["basis"].T, z - design["offset"])
+    # The search sees residuals from the best line, in which a fixed intercept or slope is zero.
+    targets = {name: 0.0 for name in ("intercept", "slope") if name in design.fixed}
+    targets |= {name: value for name, value in design.fixed.items() if name.startswith("change")}
+    found = break_search.search(
+        z - predictor.predict({"coef": line}, design), design["layout"], targets
+    )
+    breaks = {**dict(zip(_numbered("break", len(found)), found, strict=True)), **design.fixed}
+    offset, frame = _frame(breaks, design)
+    coef, residuals = frame.project(z - offset)
+    sd, maximum = normal_errors.profile(jnp.sum(residuals**2), design)
+    return {**breaks, "coef": coef, "sd": sd}, maximum
+
+
+@jax.jit
+def _report(params: Params, design: Design) -> list[Any]:
+    line, changes = jnp.split(
+        _frame(params, design)[1].solve(params["coef"]), [len(design["to_named"])]
+    )
+    rest = [params[name] for name in _nonlinear(design)]
+    return [*predictor.coefficients({"coef": line}, design), *changes, *rest]
+
+
+@jax.jit
+def _accept(values: Sequence[Any], design: Design) -> Params:
+    names = _nonlinear(design)
+    params = dict(zip(names, values[-len(names) :], strict=True))
+    changes = values[len(design["to_named"]) : -len(names)]
+    linear = jnp.array([*predictor.coordinates(values, design), *changes])
+    return {**params, "coef": _frame({**params, **design.fixed}, design)[1].triangle @ linear}
+
+
+def _nonlinear(design: Design) -> list[str]:
+    return _free("break", design) + ([] if "sd" in design.fixed else ["sd"])

@@ -1,0 +1,56 @@
+"""Least squares on a few columns that differ in every replicate, by modified Gram-Schmidt."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+# A column is dropped when less than this share of its length is new.
+_ALIASED = 1e-12
+
+
+class Frame(NamedTuple):
+    """Orthonormal columns, or zeros for dropped ones, and the triangle that gives the originals."""
+
+    basis: list[Array]
+    triangle: Array
+
+    def project(self, vector: Array) -> tuple[Array, Array]:
+        """The coordinates of a vector, and what is left of it."""
+        coordinates, rest = _sweep(self.basis, vector)
+        return jnp.array(coordinates), rest
+
+    def combine(self, coordinates: Array) -> Any:
+        """The vector with these coordinates."""
+        return sum(coordinates[index] * column for index, column in enumerate(self.basis))
+
+    def solve(self, coordinates: Array) -> Array:
+        """The same vector's coefficients on the original columns."""
+        found: dict[int, Array] = {}
+        for i in reversed(range(len(self.basis))):
+            rest = coordinates[i] - sum(self.triangle[i, j] * value for j, value in found.items())
+            found[i] = jnp.where(self.triangle[i, i] == 0, 0, rest / self.triangle[i, i])
+        return jnp.array([found[i] for i in sorted(found)])
+
+
+def orthonormalise(columns: Sequence[Array], known: int = 0) -> Frame:
+    """Orthonormalise from left to right. The first `known` columns are orthonormal already."""
+    basis, size = list(columns[:known]), len(columns)
+    triangle = [[float(i == j) for i in range(size)] for j in range(known)]
+    for column in columns[known:]:
+        overlaps, rest = _sweep(basis, column)
+        squares = jnp.sum(rest**2)
+        aliased = squares <= _ALIASED**2 * sum(overlap**2 for overlap in overlaps)
+        length = jnp.where(aliased, 0, jnp.sqrt(squares))
+        basis.append(rest * jnp.where(aliased, 0, 1 / length))
+        triangle.append([*overlaps, length] + [0.0] * (size - len(basis)))
+    return Frame(basis, jnp.array(triangle).reshape(size, size).T)
+
+
+def _sweep(basis: Sequence[Array], vector: Array) -> tuple[list[Any], Array]:
+    overlaps = []
+    for column in basis:
+        overlaps.append(jnp.sum(column * vector))
+        vector = vector - overlaps[-1] * column
+    return overlaps, vector
