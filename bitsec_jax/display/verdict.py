@@ -1,14 +1,31 @@
 """A selection's verdict, in words that a reader with no statistics can act on."""
 
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
 from bitsec_jax.errors import listing
-from bitsec_jax.selection.results import Comparison, Selection
+from bitsec_jax.selection.results import Selection
 
 _CRITERIA = {"aicc": "AICc", "aicc2": "AICc2", "marginal": "-2 log marginal likelihood"}
 
 
-def criterion_name(result: Comparison) -> str:
-    name = result.criterion
+def criterion_name(name: str) -> str:
     return _CRITERIA.get(name, name.upper() if name in ("aic", "bic", "eic", "dic") else name)
+
+
+def percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def assignments(params: Mapping[str, Any]) -> str:
+    """Parameters as "mean = 1.2, sd = 0.4"."""
+    digits: Any = {"all": "{:.4g}".format}
+    return ", ".join(
+        f"{name} = {np.array2string(np.asarray(value), formatter=digits, threshold=20)}"
+        for name, value in params.items()
+    )
 
 
 def status(result: Selection, name: str) -> str:
@@ -24,7 +41,7 @@ def sentences(result: Selection) -> list[str]:
     out = [name for name in result.scores if name not in result.plausible]
     said = [_decision(result) if result.decision else _no_decision(result)]
     if out:
-        said.append(f"Ruled out: {_with_p_values(result, out)}.")
+        said.append(f"Ruled out: {with_p_values(result, out)}.")
     if not result.decision and result.plausible:
         said.append(
             f"Still plausible: {listing(result.plausible)}. The simplest is {result.simplest}."
@@ -38,15 +55,26 @@ def _decision(result: Selection) -> str:
             f"Decision: {result.decision}, by the rule {result.rule}. Unlike strict, that rule "
             "does not guarantee the error rate."
         )
-    ranges = [
-        f"{model}'s {name} is negligible between {low} and {high}"
-        for model, box in (result.negligible or {}).items()
-        for name, (low, high) in box.items()
-    ]
+    assumed = listing(["one of these models is true", *negligible(result)])
     return (
-        f"Decision: {result.decision}. If {listing(['one of these models is true', *ranges])}, "
+        f"Decision: {result.decision}. If {assumed}, "
         f"this rule names a wrong model in at most {100 * result.alpha:g}% of data sets."
     )
+
+
+def negligible(result: Selection) -> list[str]:
+    """A clause for each interval that the user called negligible."""
+
+    def interval(low: float | None, high: float | None) -> str:
+        if low is None or high is None:
+            return f"below {high}" if low is None else f"above {low}"
+        return f"between {low} and {high}"
+
+    return [
+        f"{model}'s {name} is negligible {interval(*ends)}"
+        for model, box in (result.negligible or {}).items()
+        for name, ends in box.items()
+    ]
 
 
 def _no_decision(result: Selection) -> str:
@@ -57,12 +85,12 @@ def _no_decision(result: Selection) -> str:
     if not blocking:
         return f"No decision: the rule {result.rule} rules out every model."
     return (
-        f"No decision: {result.best} scores best, but {_with_p_values(result, blocking)} "
+        f"No decision: {result.best} scores best, but {with_p_values(result, blocking)} "
         "cannot be ruled out."
     )
 
 
-def _with_p_values(result: Selection, names: list[str]) -> str:
+def with_p_values(result: Selection, names: list[str]) -> str:
     return listing(
         (f"{name} (p = {result.rivals[name].p_value:.2g})" if name in result.rivals else name)
         for name in names

@@ -1,0 +1,112 @@
+"""Results as JSON that any parser reads, and as CSV that no spreadsheet runs."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from functools import singledispatch
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.result import Result
+from bitsec_jax.selection.results import Comparison, Selection
+
+FilePath = str | PathLike[str]
+
+# Where a formula could begin. Some spreadsheets also split cells at semicolons and tabs.
+_FORMULA = re.compile(r"(^|[;\t])(?= *[=+\-@])|^(?=[\t\n])")
+
+
+def to_json(result: Result, path: FilePath | None = None) -> str:
+    text = json.dumps(as_dict(result), indent=2, allow_nan=False)
+    if path is not None:
+        Path(path).write_text(text + "\n", encoding="utf-8")
+    return text
+
+
+def to_csv(result: Result, path: FilePath | None = None) -> str:
+    return write_csv(result.table(), path)
+
+
+def write_csv(frame: pd.DataFrame, path: FilePath | None = None) -> str:
+    """A table as CSV, with its index if that has a name. Also written to `path` if given."""
+    frame = with_index(frame).astype(object).map(_inert).rename(columns=_inert)
+    text = frame.to_csv(index=False, lineterminator="\n")
+    if path is not None:
+        # Without the byte-order mark, Excel garbles accents.
+        Path(path).write_text(text, encoding="ascii" if text.isascii() else "utf-8-sig")
+    return text
+
+
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """A table with its index as leading columns, unless the index has no name."""
+    return frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
+
+
+def _inert(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would read as a formula."""
+    return _FORMULA.sub(r"\1'", re.sub(r"\r\n?", "\n", cell)) if isinstance(cell, str) else cell
+
+
+def as_dict(result: Result) -> dict[str, Any]:
+    """A result in JSON's types, with None for NaN and the infinities."""
+    return _plain(_contents(result))
+
+
+@singledispatch
+def _contents(result: Any) -> dict[str, Any]:
+    """By default: the table, and the fields that hold neither data nor replicates."""
+    values = {field.name: getattr(result, field.name) for field in fields(result)}
+    small = str | int | float | tuple | dict | np.generic | None
+    kept = {name: value for name, value in values.items() if isinstance(value, small)}
+    return {**kept, "table": with_index(result.table()).to_dict("records")}
+
+
+@_contents.register
+def _(result: Comparison) -> dict[str, Any]:
+    return {
+        **{name: getattr(result, name) for name in ("best", "n", "criterion", "notes")},
+        "models": _models(result, "k", "loglik", "score", "delta", "weight"),
+    }
+
+
+@_contents.register
+def _(result: Selection) -> dict[str, Any]:
+    verdict = "decision", "best", "plausible", "simplest", "p_value", "n"
+    settings = "criterion", "alpha", "rule", "replicates", "risk", "negligible", "seed"
+    return {
+        **{name: getattr(result, name) for name in verdict},
+        "models": _models(result, "k", "loglik", "score", "p_value"),
+        **{name: getattr(result, name) for name in ("notes", "failed", "simulated")},
+        "settings": {name: getattr(result, name) for name in settings}
+        | {"smooth": result.options["smooth"]},
+    }
+
+
+def _models(result: Comparison, *columns: str) -> dict[str, Any]:
+    rows = result.table()[list(columns)].to_dict("index")
+    return {
+        name: {**row, **result.details[name], "params": result.params[name]}
+        for name, row in rows.items()
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Result):
+        return as_dict(value)
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str | int):
+        return value
+    return None if pd.isna(value) is True else str(value)
