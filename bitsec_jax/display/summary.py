@@ -8,6 +8,7 @@ import pandas as pd
 from bitsec_jax.display import conclusions, verdict
 from bitsec_jax.evidence.results import CrossFit, Diagnosis, LikelihoodRatio, Vuong, Williams
 from bitsec_jax.selection.results import Comparison, Fit, Selection
+from bitsec_jax.studies.regions import Regions
 from bitsec_jax.studies.results import Audit, Confusion, SampleSize, Simulation, Study
 
 _SETTINGS = "n", "alpha", "rule", "criterion"
@@ -108,6 +109,18 @@ def _(result: SampleSize) -> Summary:
     rows = result.rows.set_index("n")[["power", "power_se", "error", "no_decision"]]
     heading = _heading(f"Sample size for {result.truth}", result)
     return Summary(heading, formatted(rows, ".3f"), conclusions.sample_size(result))
+
+
+@summary.register
+def _(result: Regions) -> Summary:
+    criterion = verdict.criterion_name(result.record["criterion"][0])
+    heading = f"Mean estimates of {result.truth}: {criterion}, {result.record['trials']:,} trials"
+    said = (
+        f"The truth has {verdict.assignments(result.params)}. Each row averages the data sets in "
+        "which one model scored best. Looking only at those biases the estimates, and the "
+        "correction aims to undo that."
+    )
+    return Summary(heading, formatted(result.rows.set_index(["n", "best"]), share=".3f"), [said])
 
 
 @summary.register

@@ -8,6 +8,8 @@ import numpy as np
 from bitsec_jax.errors import listing
 from bitsec_jax.selection.results import Selection
 
+# The rules whose statistic is the best model's delta, and not each rival's own.
+THESIS_RULES = "thesis", "random_rival"
 _CRITERIA = {"aicc": "AICc", "aicc2": "AICc2", "marginal": "-2 log marginal likelihood"}
 
 

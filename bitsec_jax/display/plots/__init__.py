@@ -1,0 +1,73 @@
+"""Plots. Each draws on one matplotlib axes, and changes no global setting."""
+
+from collections.abc import Callable
+from inspect import signature
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from bitsec_jax.display.plots import checks, distributions, fits, regions, studies
+from bitsec_jax.errors import InputError, unknown
+from bitsec_jax.evidence.results import Diagnosis, LikelihoodRatio, Mimicry, Vuong
+from bitsec_jax.result import Result
+from bitsec_jax.selection.results import Comparison, Fit, Selection
+from bitsec_jax.studies.regions import Regions
+from bitsec_jax.studies.results import Audit, Confusion, SampleSize, Study
+
+SIZE = 6.4, 4.0
+
+
+def plot(result: Result, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
+    """Draw one kind of plot of a result, by default its first, and return the axes."""
+    known = kinds(result)
+    kind = next(iter(known)) if kind is None else kind
+    if not isinstance(kind, str) or kind not in known:
+        raise unknown("kind of plot", kind, known)
+    accepted = list(signature(known[kind]).parameters)[2:]
+    for name in options.keys() - accepted:
+        raise unknown(f"option for the plot {kind!r}:", name, ["ax", *accepted])
+    if ax is None:
+        from matplotlib import pyplot  # only here, so that a report opens no window
+
+        figure, ax = pyplot.subplots(figsize=SIZE, layout="constrained")
+        try:
+            return plot(result, kind, ax, **options)
+        except InputError:
+            pyplot.close(figure)
+            raise
+    if not isinstance(ax, Axes):
+        raise InputError(f"ax must be one matplotlib Axes, not a {type(ax).__name__}.")
+    ax.spines[["top", "right"]].set_visible(False)
+    known[kind](result, ax, **options)
+    return ax
+
+
+def kinds(result: Result) -> dict[str, Callable[..., None]]:
+    """The plots that a result has, the default first."""
+    match result:
+        case Selection() if result.rivals:
+            bootstrap = {"rivals": distributions.rivals, "conditional": distributions.conditional}
+            return {**bootstrap, "fits": fits.fits, "weights": fits.weights}
+        case Comparison():
+            return {"fits": fits.fits, "weights": fits.weights}
+        case Fit():
+            return {"fits": fits.fits}
+        case Study():
+            return studies.kinds(result)
+        case SampleSize():
+            return {"power": studies.sample_size}
+        case Confusion():
+            return {"matrix": studies.matrix}
+        case Audit():
+            return {"map": studies.error_map, "errors": studies.errors_by_truth}
+        case Regions():
+            return {"regions": regions.regions, "bias": regions.bias}
+        case Mimicry():
+            return {"differences": distributions.mimicry}
+        case LikelihoodRatio():
+            return {"statistic": distributions.likelihood_ratio}
+        case Vuong():
+            return {"statistic": distributions.vuong}
+        case Diagnosis():
+            return checks.kinds(result)
+    raise InputError(f"A {type(result).__name__} has no plot. Use its table.")

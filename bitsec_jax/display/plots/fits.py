@@ -1,0 +1,244 @@
+"""The data, with what each fitted model expects of them."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from bitsec_jax.display import verdict
+from bitsec_jax.display.plots import style
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Model
+from bitsec_jax.selection import predicting
+from bitsec_jax.selection.data import Problem
+from bitsec_jax.selection.results import Comparison, Fit
+
+_MOST_POINTS = 3000
+_MOST_KNOTS = 300
+_MOST_GROUPS = 4
+_SERIES = {"vv", "nn", "tt"}
+
+
+class Fitted(NamedTuple):
+    name: str
+    index: int  # among the candidates, which gives it the same look in every plot
+    model: Model
+    params: dict[str, Any]
+
+
+def fits(
+    result: Fit | Comparison,
+    ax: Axes,
+    x: Any = None,
+    models: str | Iterable[str] | None = None,
+    bands: str | Iterable[str] | None = None,
+    level: float = 0.95,
+    centre: str = "mean",
+) -> None:
+    """Densities, curves or a series, as the design suggests.
+
+    Args:
+        x: a column that the models read, or a value for each observation.
+        models: those to draw; by default the six that score best.
+        bands: the models whose band to draw; by default the best of those drawn.
+        level: the share of new data that a band holds.
+        centre: draw each model's "mean" or its "median".
+    """
+    problem = result.problem
+    shown = _fitted(result, models)
+    ordered = any(model.ordered for model in problem.bound.values())
+    if x is None and problem.table.columns.empty and not ordered:
+        _densities(ax, problem, shown)
+    else:
+        centre = style.chosen("centre", centre, ["mean", "median"], "mean")
+        banded = style.several(bands, [it.name for it in shown], [shown[0].name])
+        _expectations(ax, problem, _abscissa(problem, x), shown, banded, level, centre)
+    style.legend(ax)
+
+
+def weights(result: Comparison, ax: Axes) -> None:
+    """Each model's weight, and its score less the best."""
+    table = result.table()
+    colours = [style.colour(index) for index in range(len(table))]
+    bars = ax.barh(range(len(table)), table["weight"], height=0.6, color=colours)
+    ax.bar_label(bars, [f"Δ = {d:.1f}" for d in table["delta"]], padding=4, fontsize="small")
+    style.name_ticks(ax.yaxis, table.index)
+    ax.set(xlim=(0, 1.15), xticks=np.linspace(0, 1, 6), ylim=(len(table) - 0.5, -0.5))
+    style.name_axes(ax, f"weight under {verdict.criterion_name(result.criterion)}", "")
+
+
+def _fitted(result: Fit | Comparison, wanted: str | Iterable[str] | None) -> list[Fitted]:
+    """The models to draw, best first."""
+    bound = result.problem.bound
+    names = list(bound)
+    if isinstance(result, Fit):
+        ranked, params = names, {names[0]: result.params}
+    else:
+        ranked, params = sorted(names, key=result.scores.__getitem__), result.params
+    shown = style.several(wanted, names, ranked[: len(style.COLOURS)])
+    if not shown:
+        raise InputError("models must name at least one model to draw.")
+    return [Fitted(it, names.index(it), bound[it], params[it]) for it in ranked if it in shown]
+
+
+def _densities(ax: Axes, problem: Problem, shown: list[Fitted]) -> None:
+    y, discrete = problem.y, shown[0].model.discrete
+    low, high = _without_outliers(y)
+    bins = int(np.clip(2 * len(y) ** 0.4, 5, 60))
+    if discrete:
+        step = np.ceil((high - low + 1) / 40)
+        edges = grid = np.arange(max(low - step, min(low, 0)), high + 3 * step, step) - 0.5
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
+        edges = np.linspace(low, high, bins + 1)
+        grid = np.linspace(low - (high - low) / 8, high + (high - low) / 8, 101)
+    counts = np.histogram(y, edges)[0]
+    hidden = len(y) - counts.sum()
+    name = f"data ({hidden:,} off the scale)" if hidden else "data"
+    width = np.diff(edges)
+    bar = {"align": "edge", "color": "#DDDDDD", "edgecolor": "white", "label": name}
+    ax.bar(edges[:-1], counts / len(y) / width, width, **bar)
+    for it in shown:
+        look = style.line(it.index) | (style.marker(it.index) if discrete else {})
+        height = predicting.density(it.model, it.params, grid)
+        ax.plot((grid[1:] + grid[:-1]) / 2, height, **look, ms=4, label=style.label(it.name))
+    style.name_axes(ax, problem.response, "probability" if discrete else "density")
+
+
+def _without_outliers(y: np.ndarray) -> tuple[float, float]:
+    """The range of y, less the values so far out that the rest would share one bar."""
+    low, high = np.quantile(y, [0.05, 0.95])
+    near = y[np.abs(y - np.median(y)) <= 2.5 * (high - low)] if high > low else y
+    return near.min(), near.max()
+
+
+def _abscissa(problem: Problem, x: Any) -> pd.Series | None:
+    """What to draw the data against; None where several covariates have an equal claim."""
+    table, n = problem.table, len(problem.y)
+    if isinstance(x, str):
+        return table[style.chosen("column among those that the models read:", x, table, None)]
+    if x is not None:
+        if np.shape(x) != (n,):
+            raise InputError(
+                f"x must name a column, or hold a value for each of the {n} rows used."
+            )
+        return pd.Series(np.asarray(x), table.index, name=getattr(x, "name", None) or "x")
+    if _is_series(table):
+        return table["tt"]
+    if table.columns.empty:
+        return pd.Series(np.arange(1, n + 1), table.index, name="observation")
+    measured = [name for name, column in table.items() if not _is_group(column)]
+    choices = measured or list(table)
+    return table[choices[0]] if len(choices) == 1 else None
+
+
+def _is_series(table: pd.DataFrame) -> bool:
+    return set(table) == _SERIES
+
+
+def _is_group(column: pd.Series) -> bool:
+    return column.dtype.kind not in "iufM" or column.nunique() <= 2
+
+
+def _groups(table: pd.DataFrame, x: pd.Series) -> pd.Series | None:
+    """A name for each row's curve; None where the other covariates allow no few curves."""
+    others = table.drop(columns=list(_SERIES) if _is_series(table) else x.name, errors="ignore")
+    others = others.loc[:, [not column.equals(x) for _, column in others.items()]]
+    if others.columns.empty:
+        return pd.Series("data", table.index)
+    distinct = others.drop_duplicates()
+    if len(distinct) > _MOST_GROUPS:
+        return None
+    rows = distinct.to_dict("records")
+    names = [", ".join(f"{name} = {value}" for name, value in row.items()) for row in rows]
+    codes = others.groupby(list(others), sort=False, observed=True).ngroup()
+    return codes.map(dict(enumerate(names)))
+
+
+def _expectations(
+    ax: Axes,
+    problem: Problem,
+    x: pd.Series | None,
+    shown: list[Fitted],
+    banded: list[str],
+    level: float,
+    centre: str,
+) -> None:
+    expected = [predicting.bands(it.model, it.params, level) for it in shown]
+    if x is None:
+        _against_fitted(ax, problem, shown, [band[centre] for band in expected], centre)
+        return
+    name, groups = str(x.name), _groups(problem.table, x)
+    categorical = _is_group(x)
+    if categorical:
+        codes, levels = pd.factorize(x, sort=True)
+        x = pd.Series(codes, x.index)
+        style.name_ticks(ax.xaxis, levels, rotation=90 * (len(levels) > 8))
+        ax.set_xlim(-0.5, len(levels) - 0.3)
+    _data(ax, problem, x, groups)
+    for place, (it, band) in enumerate(zip(shown, expected, strict=True)):
+        at = x.iloc[band.index].to_numpy()
+        share = f"{100 * level:g}% of data under {it.name}" if it.name in banded else None
+        if groups is None or categorical:
+            shift = categorical and 0.4 * (place + 1) / (len(shown) + 1)
+            _marks(ax, it, band.assign(x=at + shift if shift else at), centre, share)
+        else:
+            _curves(ax, it, band.assign(x=at, by=groups.iloc[band.index].values), centre, share)
+    series = _is_series(problem.table) and name == "tt"
+    style.name_axes(ax, "time since the first sample (tt)" if series else name, problem.response)
+
+
+def _data(ax: Axes, problem: Problem, x: pd.Series, groups: pd.Series | None) -> None:
+    table, rows = problem.table, predicting.thinned(len(problem.y), _MOST_POINTS)
+    rows = rows[np.argsort(x.to_numpy()[rows], kind="stable")]
+    at, y = x.to_numpy()[rows], problem.y[rows]
+    part = f" ({len(rows):,} of {len(problem.y):,})" if len(rows) < len(problem.y) else ""
+    look: dict[str, Any] = {"color": "#555555", "ms": 3.5 if len(rows) < 500 else 1.5, "zorder": 2}
+    if _is_series(table):
+        error = np.sqrt(table["vv"] / table["nn"]).to_numpy()[rows]
+        ax.errorbar(at, y, error, fmt="o-", **look, linewidth=0.7, label="mean ± standard error")
+        return
+    joined = groups is not None and any(model.ordered for model in problem.bound.values())
+    names = np.full(len(rows), "data") if groups is None else groups.to_numpy()[rows]
+    for index, name in enumerate(pd.unique(names)):
+        look |= {"marker": style.MARKERS[index], "mfc": "white" if index % 2 else None}
+        own, text = names == name, style.label(name + part)
+        ax.plot(at[own], y[own], **look, linewidth=0.5 if joined else 0, label=text)
+
+
+def _curves(ax: Axes, it: Fitted, band: pd.DataFrame, centre: str, share: str | None) -> None:
+    for place, (_, rows) in enumerate(band.groupby("by")):
+        # Neighbours are averaged, which smooths what few replicates of a long data set leave.
+        knots = rows["x"].rank(method="min") * _MOST_KNOTS // len(rows)
+        curve = rows.drop(columns="by").groupby(knots).mean()
+        name = None if place else style.label(it.name)
+        ax.plot(curve["x"], curve[centre], **style.line(it.index), lw=2, zorder=3, label=name)
+        if share:
+            fill: Any = {"color": style.colour(it.index), "alpha": 0.14, "linewidth": 0}
+            name = None if place else style.label(share)
+            ax.fill_between(curve["x"], curve["low"], curve["high"], **fill, label=name)
+
+
+def _marks(ax: Axes, it: Fitted, band: pd.DataFrame, centre: str, share: str | None) -> None:
+    """Unjoined values, where a curve through them would zigzag."""
+    band = band.iloc[predicting.thinned(len(band), _MOST_POINTS)]
+    look = style.marker(it.index)
+    ax.plot(band["x"], band[centre], **look, linestyle="", ms=4, label=style.label(it.name))
+    if share:
+        faint: Any = {"color": look["color"], "alpha": 0.2, "linewidth": 1, "zorder": 1}
+        ax.vlines(band["x"], band["low"], band["high"], **faint, label=style.label(share))
+
+
+def _against_fitted(
+    ax: Axes, problem: Problem, shown: list[Fitted], fitted: list[pd.Series], centre: str
+) -> None:
+    for place, (it, values) in enumerate(zip(shown, fitted, strict=True)):
+        values = values.iloc[predicting.thinned(len(values), _MOST_POINTS)]
+        look = style.marker(it.index) | {"alpha": 0.8, "ms": 4, "zorder": 2 + len(shown) - place}
+        ax.plot(values, problem.y[values.index], **look, linestyle="", label=style.label(it.name))
+    middle = np.median(problem.y)
+    ax.axline((middle, middle), slope=1, **style.GUIDE)
+    style.name_axes(ax, f"fitted {centre} of {problem.response}", f"observed {problem.response}")

@@ -1,0 +1,59 @@
+"""What fitted models say the data should look like. By simulation, which serves any model."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.engine.contest import root_key
+from bitsec_jax.engine.kernels import replicate_keys
+from bitsec_jax.model import Model, Params
+from bitsec_jax.selection import options
+
+# Enough values that Monte Carlo error does not show in a picture.
+_VALUES = 3_000_000
+_LEAST_DATA_SETS = 200
+_MOST_ROWS = 15_000
+_BLOCK = 2**18
+
+
+def bands(model: Model, params: Mapping[str, Any], level: float = 0.95) -> pd.DataFrame:
+    """Each observation's `mean`, `median`, `low` and `high` under a bound model, by position.
+
+    The band holds `level` of new data at these parameters. A long data set is thinned.
+    """
+    tail = (1 - options.share("level", level)) / 2
+    rows, draws = _draws(model, params, _LEAST_DATA_SETS)
+    low, median, high = np.quantile(draws, [tail, 0.5, 1 - tail], axis=0, method="inverted_cdf")
+    return pd.DataFrame({"mean": draws.mean(0), "median": median, "low": low, "high": high}, rows)
+
+
+def density(model: Model, params: Mapping[str, Any], edges: np.ndarray) -> np.ndarray:
+    """The mean density of an observation under a bound model, between each pair of edges."""
+    _, draws = _draws(model, params, 1)
+    return np.histogram(draws, edges)[0] / draws.size / np.diff(edges)
+
+
+def thinned(n: int, most: int) -> np.ndarray:
+    """Up to `most` positions. They are random: a stride could fall in step with the design."""
+    return np.sort(np.random.default_rng(0).choice(n, min(n, most), replace=False))
+
+
+@options.in_float64
+def _draws(model: Model, named: Mapping[str, Any], least: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows kept, and their values in at least `least` data sets."""
+    n = model.design.n
+    params = model.unnamed({name: np.asarray(named[name], float)[()] for name in model.names})
+    rows, width = thinned(n, _MOST_ROWS), max(_BLOCK // n, 1)
+    firsts = np.arange(0, max(_VALUES // n, least), width, dtype=np.uint32)
+    blocks = (_simulate(model, params, root_key(), first, width) for first in firsts)
+    return rows, np.concatenate([np.asarray(block, float)[:, rows] for block in blocks])
+
+
+@partial(jax.jit, static_argnums=4)
+def _simulate(model: Model, params: Params, words: Array, first: Array, width: int) -> Array:
+    return jax.vmap(model.sample, (0, None))(replicate_keys(words, first, width), params)

@@ -1,0 +1,119 @@
+"""`regions`: which estimates lead to which best model, and the bias that this gives them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.engine.contest import root_key
+from bitsec_jax.engine.method import Evidence
+from bitsec_jax.errors import InputError
+from bitsec_jax.model import Model, Params
+from bitsec_jax.selection import options
+from bitsec_jax.studies.arena import Arena
+from bitsec_jax.studies.results import Simulation
+from bitsec_jax.studies.running import Runner
+from bitsec_jax.studies.setup import Cell, Setup, covariates_for, sweep
+from bitsec_jax.studies.studying import listed
+
+# Unlike a study, this keeps every trial.
+MOST_ROWS = 10_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Regions(Simulation):
+    """The truth's mean estimates, before and after correction, given each best model.
+
+    Attributes:
+        estimates, corrected: a row for each trial, indexed by `n` and `best`, and a column for
+            each of the truth's parameters. Trials in which a fit failed are left out.
+        params: the true values of those parameters.
+    """
+
+    estimates: pd.DataFrame
+    corrected: pd.DataFrame
+    truth: str
+    params: dict[str, float]
+
+
+@options.in_float64
+def regions(
+    models: Mapping[str, Model],
+    *,
+    truth: str,
+    params: Mapping[str, Any],
+    n: Any = None,
+    data: Any = None,
+    criterion: Any = "aic",
+    trials: int = 1000,
+    replicates: int = 999,
+    priors: Any = None,
+    seed: int = 0,
+) -> Regions:
+    """Simulate from a candidate, and record its estimates and which model scores best.
+
+    The arguments are those of `study`, but only `n` may be a list.
+    """
+    setup = Setup.of(models, criterion=criterion, replicates=replicates, priors=priors, seed=seed)
+    tables = covariates_for(n, data)
+    cells, runner = sweep(setup, tables, truth, params), Runner(setup, None)
+    if len(cells) > len(tables):
+        raise InputError("regions takes one criterion and one value for each parameter, not lists.")
+    trials = options.whole("trials", trials, 1, MOST_ROWS // len(cells))
+    arenas = [runner.counter.arena(cell) for cell in cells]
+    if not arenas[0].bound[truth].k:
+        raise InputError(f"{truth!r} estimates nothing. Choose a truth with a free parameter.")
+    both = pd.concat(
+        [
+            _trials(arena, cell, trials, setup.seed)
+            for arena, cell in zip(arenas, cells, strict=True)
+        ]
+    )
+    estimates, corrected = both["estimate"], both["corrected"]
+    groups = both.groupby(["n", "best"], observed=True)
+    means = groups.mean().set_axis(both.columns.map("_".join), axis=1)
+    means.insert(0, "share", groups.size() / trials)
+    true = _columns({name: [params[name]] for name in arenas[0].bound[truth].names}).iloc[0]
+    record = runner.record(truth=truth, params=listed(params), trials=trials)
+    return Regions(means.reset_index(), record, estimates, corrected, truth, true.to_dict())
+
+
+def _trials(arena: Arena, cell: Cell, count: int, seed: int) -> pd.DataFrame:
+    """The truth's estimate and its correction, in the data sets that `study` would draw."""
+    contest, truth = arena.contest, arena.names.index(cell.truth)
+    params, key = arena.params(cell.truth, cell.params), root_key(seed, cell.n, *cell.stream)
+    stages: list[dict[str, Params]] = []
+    best = []
+    for first in range(0, count, arena.chunk):
+        trials = contest.generate(truth, params, key, range(count)[first : first + arena.chunk])
+        for rows, block in trials.blocks(np.flatnonzero(trials.best >= 0), contest.layout.trials):
+            corrected = Evidence(contest, block, arena.settings).corrected(truth)
+            found = {"estimate": block.fits[truth].params, "corrected": corrected}
+            stages.append(jax.tree.map(itemgetter(slice(len(rows))), found))
+            best.extend(trials.best[rows])
+    if not best:
+        raise InputError("A fit failed in every data set. Try each candidate with check_model.")
+    joined = jax.tree.map(lambda *parts: np.concatenate(parts), *stages)
+    model = arena.bound[cell.truth]
+    named = {stage: jax.vmap(model.named)(joined[stage]) for stage in ("estimate", "corrected")}
+    table = pd.concat(
+        {stage: _columns({p: values[p] for p in model.names}) for stage, values in named.items()},
+        axis=1,
+    )
+    labels = {"n": cell.n, "best": pd.Categorical.from_codes(best, arena.names)}
+    return table.set_axis(pd.MultiIndex.from_frame(pd.DataFrame(labels)))
+
+
+def _columns(params: Params) -> pd.DataFrame:
+    """A column for each parameter, or for each element of one that is an array."""
+    return pd.DataFrame(
+        {
+            f"{name}{list(index) or ''}": np.asarray(values, float)[:, *index]
+            for name, values in params.items()
+            for index in np.ndindex(np.shape(values)[1:])
+        }
+    )
