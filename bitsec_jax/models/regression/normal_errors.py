@@ -50,7 +50,7 @@ def regression(structure: Structure, fixed: Mapping[str, float], **fields: Any) 
 
 def simulate(z: Array, params: Params, design: Design) -> Array:
     transform, mean, correlation, _ = design.options
-    noise = correlation.colour(z, params, design) if correlation else z
+    noise = correlation.colour(z.astype(float), params, design) if correlation else z.astype(float)
     return transforms.invert(transform, mean(params, design) + params["sd"] * noise)
 
 

@@ -1,0 +1,252 @@
+"""Nonlinear regression, from an expression or a JAX function.
+
+The engine averages refits, so they are held in coordinates that stay moderate on a ridge: `coef`,
+the curve in an orthonormal basis for its linear parameters, and `shape`, the other parameters on
+a scale that is linear up to the size of their starts and logarithmic beyond.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+
+from bitsec_jax.errors import InputError, listing, unknown
+from bitsec_jax.model import Design, Interval, Model, Params, checked_fixed, describe, limits
+from bitsec_jax.models import gaussian, predictor, transforms
+from bitsec_jax.models.formula import split
+from bitsec_jax.models.regression import expression, normal_errors, separable
+from bitsec_jax.models.regression.normal_errors import Structure
+from bitsec_jax.models.regression.separable import Curve
+from bitsec_jax.numerics.levenberg import Limits
+
+# The numbers that the trial shapes' bases may take up.
+_SCREEN_NUMBERS = 2**24
+
+
+def nonlinear(
+    expression_or_function: str | Callable[[Params, Design], Any],
+    start: Mapping[str, float],
+    bounds: Mapping[str, Interval] | None = None,
+    **fixed: float,
+) -> Model:
+    """A curve with normal errors, such as "a * exp(-b * x)": the parameters in start, sd.
+
+    Args:
+        expression_or_function: the mean, as text whose other names are columns, or as a JAX
+            function `(params, design) -> mean`. Text may transform the response: "log(y) ~ ...".
+        start: a rough value for each parameter of the mean.
+        bounds: `(low, high)` for any of them, with None for no limit.
+    """
+    _check_start(start, bounds or {})
+    values = checked_fixed(fixed, None, positive=["sd"])
+    parameters = [name for name in {**start, **values} if name != "sd"]
+    function, response, transform, columns = _read(expression_or_function, parameters)
+    shown = expression_or_function
+    if not isinstance(shown, str):
+        shown = getattr(shown, "__name__", type(shown).__name__)
+    return normal_errors.regression(
+        Structure(transform, function),
+        values,
+        start={**{name: float(value) for name, value in start.items()}, "sd": 1.0},
+        label=describe("nonlinear", shown, start=dict(start), bounds=bounds, **fixed),
+        columns=columns,
+        response=response,
+        prepare=partial(_prepare, dict(bounds or {})),
+    )
+
+
+def _check_start(start: Any, bounds: Mapping[str, Interval]) -> None:
+    if not isinstance(start, Mapping):
+        raise InputError(
+            "start must map each parameter's name to a value, as in {'a': 1, 'b': 0.1}."
+        )
+    if "sd" in start:
+        raise InputError("sd names the errors' spread and needs no start. Rename the parameter.")
+    for name, value in start.items():
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "iuf" or not np.isfinite(value):
+            raise InputError(f"The start of {name} must be a finite number, not {value!r}.")
+    for name, interval in bounds.items():
+        if name not in start:
+            raise unknown("parameter in bounds", name, start)
+        if not isinstance(interval, tuple | list) or len(interval) != 2:
+            raise InputError(f"The bounds of {name} must be (low, high), not {interval!r}.")
+        low, high = limits(interval)
+        if not low <= start[name] <= high:
+            raise InputError(f"The start of {name} must lie within its bounds {interval}.")
+
+
+def _read(
+    mean: Any, parameters: Sequence[str]
+) -> tuple[Any, str | None, transforms.Transform, tuple[str, ...] | None]:
+    """The mean function, the response and its transformation, and the columns, if known."""
+    if callable(mean):
+        return mean, None, (), None
+    response, transform, text = split(mean)
+    parsed = expression.parse(text)
+    for name in parameters:
+        if name not in parsed.names:
+            raise unknown("parameter", name, parsed.names)
+    columns = tuple(name for name in parsed.names if name not in [*parameters, "pi"])
+    return parsed, response, transform, columns
+
+
+def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) -> Model:
+    transform, function, *_ = model.design.options
+    constants = {name: value for name, value in model.design.fixed.items() if name != "sd"}
+    names = [name for name in model.start if name not in [*constants, "sd"]]
+    # A function's columns have been read already.
+    columns = model.design.arrays or {
+        name: normal_errors.numeric(table, name) for name in model.columns or ()
+    }
+    fixed = {name: value for name, value in model.design.fixed.items() if name == "sd"}
+    design = Design(len(table), {"columns": columns, "constants": constants}, fixed)
+    curve = separable.separate(function, names, tuple(bounds), design)
+    model = replace(model, design=design, given=model.design.fixed)
+    if not curve.shape:
+        return _as_linear(model, curve, transform)
+
+    start = np.array([model.start[name] for name in curve.shape])
+    ends = np.array([limits(bounds.get(name, (None, None))) for name in curve.shape], float).T
+    scale = np.where(start == 0, 1, abs(start))
+    design = _with_arrays(
+        replace(design, options=Structure(transform, _mean, settings=curve)),
+        limits=Limits(*ends, scale),
+        order=np.array([(curve.linear + curve.shape).index(name) for name in names]),
+        reference=np.zeros((len(curve.linear), len(table))),
+    )
+    return replace(
+        model,
+        start={"coef": np.zeros(len(curve.linear)), "shape": np.arcsinh(start / scale), "sd": 1.0},
+        bounds={"shape": tuple(np.arcsinh(ends / scale)), "sd": (0, None)},
+        design=_with_trials(design, start),
+        fit=_fit,
+        report=_report,
+        accept=_accept,
+        inspect=_inspect,
+        names=(*names, *([] if fixed else ["sd"])),
+        workspace=max((len(names) + 1) * len(table), 256),
+    )
+
+
+def _with_arrays(design: Design, **arrays: Any) -> Design:
+    return replace(design, arrays={**design.arrays, **arrays})
+
+
+def _with_trials(design: Design, start: np.ndarray) -> Design:
+    """Add the trial shapes that every fit screens, and the start's basis as the reference."""
+    most = max(_SCREEN_NUMBERS // (design.n * (len(design["reference"]) + 1)), 1)
+    # A start of zero is often a degenerate curve, which has no direction.
+    shapes = [
+        np.where(start == 0, 1e-4, start),
+        *separable.trial_shapes(start, design["columns"], most),
+    ]
+    placed = jax.device_put(design)
+    positions = np.arcsinh(shapes / design["limits"].scale)
+    views = jax.tree.map(lambda *parts: np.stack(parts), *(_view(at, placed) for at in positions))
+    return _with_arrays(
+        design,
+        reference=np.nan_to_num(views.basis[0]),
+        trial_shapes=views.shape,
+        **separable.screen(views.offset, views.basis),
+    )
+
+
+def _as_linear(model: Model, curve: Curve, transform: transforms.Transform) -> Model:
+    """A curve with no shape to find is a linear model, and can share their shortcuts."""
+    offset, columns = jax.device_get(_columns(curve, model.design))
+    if not np.isfinite([offset, *columns]).all():
+        raise InputError("the curve is infinite or undefined in some rows. Remove those rows.")
+    plain = gaussian.gaussian(None, model.design.fixed, gaussian.Response(transform), model.label)  # type: ignore[arg-type]
+    matrix = pd.DataFrame(
+        dict(zip(curve.linear, columns, strict=True)), range(len(offset)), dtype=float
+    )
+    plain = predictor.with_columns(plain, matrix)
+    design = replace(plain.design, n=len(offset), arrays={**plain.design.arrays, "offset": offset})
+    return replace(
+        plain, design=design, given=model.given, columns=model.columns, response=model.response
+    )
+
+
+@partial(jax.jit, static_argnums=0)
+def _columns(curve: Curve, design: Design) -> tuple[Array, list[Array]]:
+    return separable.columns(curve, jnp.zeros(0), design)
+
+
+class _View(NamedTuple):
+    """The curve at one shape: it is `offset + coef @ basis`."""
+
+    shape: Array
+    offset: Array
+    basis: Array
+    from_linear: Array
+    to_linear: Array
+
+
+@jax.jit
+def _view(position: Array, design: Design) -> _View:
+    shape = _shape(position, design)
+    offset, found, signs = separable.frame(design.options.settings, shape, design)
+    basis = signs[:, None] * jnp.array(found.basis).reshape(-1, design.n)
+    to_linear = jax.vmap(found.solve, out_axes=1)(jnp.diag(signs))
+    return _View(shape, offset, basis, signs[:, None] * found.triangle, to_linear)
+
+
+def _view_at(position: Array, design: Design) -> _View:
+    """`_view` of the design without its trials, as `_prepare` has compiled it already."""
+    arrays = {name: array for name, array in design.arrays.items() if not name.startswith("trial")}
+    return _view(position, replace(design, arrays=arrays))
+
+
+def _shape(position: Array, design: Design) -> Array:
+    low, high, scale = design["limits"]
+    return jnp.clip(scale * jnp.sinh(position), low, high)
+
+
+def _mean(params: Params, design: Design) -> Array:
+    view = _view_at(params["shape"], design)
+    return view.offset + params["coef"] @ view.basis
+
+
+@normal_errors.on_response
+def _fit(z: Array, design: Design) -> tuple[Params, Array]:
+    start = _shape(design.start["shape"], design)
+    found = separable.least_squares(design.options.settings, z, start, design)
+    sd, maximum = normal_errors.profile(jnp.where(found.converged, found.squares, jnp.nan), design)
+    shape = jnp.where(found.converged, jnp.arcsinh(found.x / design["limits"].scale), jnp.nan)
+    return {"coef": found.extra, "shape": shape, "sd": sd}, maximum
+
+
+def _report(params: Params, design: Design) -> list[Any]:
+    view = _view_at(params["shape"], design)
+    values = _in_order(view.to_linear, params["coef"], view.shape, design["order"])
+    return values + ([] if design.fixed else [params["sd"]])
+
+
+@jax.jit
+def _in_order(to_linear: Array, coef: Array, shape: Array, order: Array) -> list[Array]:
+    return list(jnp.concatenate([to_linear @ coef, shape])[order])
+
+
+@jax.jit
+def _accept(values: Sequence[Any], design: Design) -> Params:
+    order = design["order"]
+    ordered = jnp.array(values[: len(order)])[jnp.argsort(order)]
+    linear, shape = jnp.split(ordered, [len(design["reference"])])
+    position = jnp.arcsinh(shape / design["limits"].scale)
+    coef = _view_at(position, design).from_linear @ linear
+    return {"coef": coef, "shape": position, "sd": values[-1]}
+
+
+def _inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
+    gaussian.inspect(model, y, params)
+    names, (*ends, scale) = model.design.options.settings.shape, model.design["limits"]
+    if np.isnan(params["shape"]).any():
+        raise InputError(f"the fit failed. Give a better start for {listing(names)}.")
+    reached = np.isclose(scale * np.sinh(params["shape"]), ends, rtol=1e-12, atol=0)
+    return [f"{names[i]} is on its bound, {ends[side][i]:g}." for side, i in np.argwhere(reached)]

@@ -1,0 +1,171 @@
+"""Nonlinear least squares by variable projection (Golub and Pereyra 1973; Kaufman 1975).
+
+The parameters that enter a curve linearly are solved for exactly, so only the others, its
+*shape*, are searched. That makes their starts irrelevant, and opens ridges: a + b exp(c t) passes
+smoothly through the straight line at c = 0, although a and b do not.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import Var
+
+from bitsec_jax.model import Design, Params
+from bitsec_jax.numerics import levenberg
+from bitsec_jax.numerics.levenberg import Expansion, Minimum
+from bitsec_jax.numerics.orthonormal import Frame, orthonormalise
+
+# The gain in log-likelihood that is not worth another step.
+_TOLERANCE = 1e-9
+
+
+class Curve(NamedTuple):
+    """A mean function, and its estimated parameters by the way that they enter it."""
+
+    function: Callable[[Params, Design], Any]
+    linear: tuple[str, ...] = ()
+    shape: tuple[str, ...] = ()
+
+    def __call__(self, linear: Any, shape: Any, design: Design) -> Array:
+        params = dict(zip(self.linear + self.shape, [*linear, *shape], strict=True))
+        columns = Design(design.n, design["columns"])
+        mean = self.function({**params, **design["constants"]}, columns)
+        return jnp.broadcast_to(jnp.asarray(mean, float), design.n)
+
+
+def separate(
+    function: Callable[..., Any], names: Sequence[str], bounded: Sequence[str], design: Design
+) -> Curve:
+    """Find unbounded parameters in which the function is jointly linear."""
+    leaves, structure = jax.tree.flatten(design)
+    types = tuple(jax.ShapeDtypeStruct(np.shape(leaf), np.result_type(leaf)) for leaf in leaves)
+    return _separate(function, tuple(names), tuple(bounded), structure, types)
+
+
+@lru_cache
+def _separate(
+    function: Any, names: tuple[str, ...], bounded: tuple[str, ...], structure: Any, types: Any
+) -> Curve:
+    linear: tuple[str, ...] = ()
+    for name in names:
+        trial = (*linear, name)
+        curve = Curve(function, trial, tuple(other for other in names if other not in trial))
+        if name not in bounded and _is_linear(curve, structure.unflatten(types)):
+            linear = trial
+    return Curve(function, linear, tuple(name for name in names if name not in linear))
+
+
+def _is_linear(curve: Curve, design: Design) -> bool:
+    """Whether the graph of the derivative in the linear parameters is free of their values."""
+
+    def derivative(linear: Array, direction: Array, shape: Array, design: Design) -> Array:
+        return jax.jvp(lambda linear: curve(linear, shape, design), [linear], [direction])[1]
+
+    linear = np.zeros(len(curve.linear))
+    with jax.disable_jit():  # so that the graph shows the inside of jitted functions
+        graph = jax.make_jaxpr(derivative)(linear, linear, np.zeros(len(curve.shape)), design).jaxpr
+    tainted = {graph.invars[0]}
+    for equation in graph.eqns:
+        if any(isinstance(value, Var) and value in tainted for value in equation.invars):
+            tainted.update(equation.outvars)
+    return not (isinstance(graph.outvars[0], Var) and graph.outvars[0] in tainted)
+
+
+def columns(curve: Curve, shape: Array, design: Design) -> tuple[Array, list[Array]]:
+    """The curve with its linear parameters at zero, and the column that each multiplies."""
+    zeros = [0.0] * len(curve.linear)
+
+    def column(index: int) -> Array:
+        def along(value: Array) -> Array:
+            return curve([*zeros[:index], value, *zeros[index + 1 :]], shape, design)
+
+        return jax.jvp(along, [0.0], [1.0])[1]
+
+    return curve(zeros, shape, design), [column(index) for index in range(len(zeros))]
+
+
+def frame(curve: Curve, shape: Array, design: Design) -> tuple[Array, Frame, Array]:
+    """`columns` made orthonormal, and signs that turn them towards `design["reference"]`.
+
+    A column reverses where it passes through the span of the others, as exp(c t) does at c = 0.
+    Turned back, its coordinate is continuous, and so can be averaged.
+    """
+    offset, raw = columns(curve, shape, design)
+    # exp(0.2 * year) is finite, but its square is not.
+    sizes = [jnp.max(abs(column), initial=1e-300) for column in raw]
+    found = orthonormalise([column * (1 / size) for column, size in zip(raw, sizes, strict=True)])
+    overlaps = [jnp.sum(a * b) for a, b in zip(found.basis, design["reference"], strict=True)]
+    signs = jnp.where(jnp.array(overlaps) < 0, -1.0, 1.0)
+    return offset, found._replace(triangle=found.triangle * jnp.array(sizes)), signs
+
+
+def trial_shapes(start: np.ndarray, covariates: Mapping[str, np.ndarray], most: int) -> np.ndarray:
+    """Shapes to screen in every fit: multiples of the start, and the covariates' own scales."""
+    powers = 10 ** np.linspace(-4, 4, 17)
+    multiples = np.concatenate([powers, -powers, [0.5, 0.7, 0.85, 1.2, 1.5, 2, -0.5, -2]])
+    natural = []
+    for x in covariates.values():
+        widths = (np.ptp(x) or 1) * np.array([0.03, 0.1, 0.25, 0.6, 2])
+        natural += [*np.quantile(x, np.linspace(0.1, 0.9, 7)), *widths, *1 / widths, *-1 / widths]
+    generator, start = np.random.default_rng(0), np.where(start == 0, 1, start)
+    choices = np.array([generator.permutation([*value * multiples, *natural]) for value in start])
+    if len(start) == 1:
+        return choices.T[: min(most, 128)]
+    mixed = np.column_stack([generator.choice(values, 175) for values in choices])
+    mixed = np.where(generator.random(mixed.shape) < 1.5 / len(start), mixed, start)
+    return np.vstack([np.outer(powers, start), mixed])[:most]
+
+
+def screen(offsets: np.ndarray, bases: np.ndarray) -> dict[str, np.ndarray]:
+    """The arrays from which one product gives the sum of squares at every trial shape."""
+    with np.errstate(all="ignore"):
+        rest = offsets - np.einsum("mp,mpn->mn", np.einsum("mpn,mn->mp", bases, offsets), bases)
+        squares = np.sum(rest**2, axis=1)
+    usable = np.isfinite(squares)
+    vectors = np.where(usable[:, None], np.concatenate([rest[None], bases.swapaxes(0, 1)]), 0)
+    return {"trial_vectors": vectors, "trial_squares": np.where(usable, squares, np.inf)}
+
+
+def least_squares(curve: Curve, z: Array, start: Array, design: Design) -> Minimum:
+    """Descend from `start`, and if in doubt from the best trial shapes.
+
+    `extra` holds the coordinates in the turned `frame` of the shape.
+    """
+    on_offset, *on_basis = design["trial_vectors"] @ z
+    total = jnp.sum(z**2) * (1 + 1e-12)  # rounding must not start a descent
+    squares = design["trial_squares"] - 2 * on_offset - sum(overlap**2 for overlap in on_basis)
+    starts, screened = [start], []
+    # The trials cover one dimension closely, and more of them only sparsely.
+    for _ in range(1 if len(start) == 1 else 3):
+        index = jnp.argmin(squares)
+        starts.append(design["trial_shapes"][index])
+        screened.append(total + squares[index])
+        squares = jnp.where(jnp.arange(len(squares)) == index, jnp.inf, squares)
+    return levenberg.minimise(
+        lambda shape: _expand(curve, z, shape, design),
+        jnp.stack(starts),
+        jnp.stack(screened),
+        design["limits"],
+        len(curve.linear),
+        2 * _TOLERANCE / design.n,
+    )
+
+
+def _expand(curve: Curve, z: Array, shape: Array, design: Design) -> Expansion:
+    offset, found, signs = frame(curve, shape, design)
+    coordinates, residuals = found.project(z - offset)
+    linear = found.solve(coordinates)
+    slopes = jax.jacfwd(lambda shape: curve(linear, shape, design))(shape).T
+    # The slope of (x / b)**c at x = 0 is zero, but evaluates to NaN.
+    slopes = jax.vmap(found.project)(jnp.where(jnp.isfinite(slopes), slopes, 0))[1]
+    return Expansion(
+        jnp.sum(residuals**2),
+        jnp.sum(slopes * residuals, axis=1),
+        jnp.sum(slopes[:, None] * slopes, axis=2),
+        coordinates * signs,
+    )

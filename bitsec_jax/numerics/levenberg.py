@@ -1,0 +1,161 @@
+"""Levenberg-Marquardt for a sum of squares, with bounds, a step limit and a secant correction."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bitsec_jax.numerics.newton import _solve as solve
+
+_MOST_STEPS = 200
+_MOST_REACH = 2.0
+
+
+class Expansion(NamedTuple):
+    """The residuals r = y - f(x) about a point, where J is the Jacobian of f."""
+
+    squares: Array  # r'r
+    descent: Array  # J'r
+    curvature: Array  # J'J
+    extra: Array  # whatever else the caller wants at the minimum
+
+
+class Minimum(NamedTuple):
+    x: Array
+    squares: Array  # infinite if every start was undefined
+    extra: Array
+    converged: Array  # nothing more could be gained
+    stationary: Array  # and not because a ridge or a plateau levelled off
+
+
+class Limits(NamedTuple):
+    low: Array
+    high: Array
+    scale: Array  # the size of each coordinate when it is near zero
+
+
+class _Descent(NamedTuple):
+    x: Array
+    at: Expansion
+    step: Array
+    promise: Array  # the fall in squares that the step should bring
+    damping: Array
+    reach: Array  # the longest step, as a multiple of each coordinate's size
+    count: Array
+
+
+class _Search(NamedTuple):
+    descent: _Descent
+    best: Minimum
+    at_first: Array  # the sum of squares at the first start
+    index: Array  # of the start in use, and past the last when the search is over
+
+
+def minimise(
+    expand: Callable[[Array], Expansion],
+    starts: Array,
+    screened: Array,
+    limits: Limits,
+    extra: int,
+    tolerance: float,
+) -> Minimum:
+    """Descend from the first start, and from later ones while the result is in doubt.
+
+    It is in doubt if it is not stationary, if the next start fits better, or if that start fits
+    far better than the first did. One loop runs every descent, so in a batch none waits for others.
+
+    Args:
+        screened: the sum of squares at each start after the first, in increasing order.
+        extra: the length of `Expansion.extra`.
+        tolerance: a descent ends when less than this share of the squares is left to gain.
+    """
+
+    def advance(old: _Search) -> _Search:
+        descent, found = _advance(expand, old.descent, limits, tolerance)
+        at_first = jnp.where(old.index + old.descent.count == 0, found.squares, old.at_first)
+        ended = found.converged | (found.squares == jnp.inf) | (descent.count == _MOST_STEPS)
+        # Among equal minima, such as relabellings, keep the one that the first start led to.
+        margin = jnp.where(old.best.converged, 1 - 100 * tolerance, 1 + 100 * tolerance)
+        best = _choose(ended & (found.squares < margin * old.best.squares), found, old.best)
+        doubt = ~best.stationary | (screened[old.index] < jnp.maximum(best.squares, at_first / 2))
+        index = jnp.where(ended, jnp.where(doubt, old.index + 1, len(starts)), old.index)
+        return _Search(_choose(ended, _begin(starts[index], extra), descent), best, at_first, index)
+
+    first, no = _begin(starts[0], extra), jnp.array(False)
+    nothing = Minimum(first.x, first.at.squares, first.at.extra, no, no)
+    search = _Search(first, nothing, first.at.squares, first.count)
+    # Under vmap, JAX retraces the loop until it knows that all of this varies with the data.
+    search = _choose(screened[0] < 0, search, search)
+    return jax.lax.while_loop(lambda search: search.index < len(starts), advance, search).best
+
+
+def _choose(condition: Array, first: Any, second: Any) -> Any:
+    return jax.tree.map(lambda a, b: jax.lax.select(condition, a, b), first, second)
+
+
+def _begin(x: Array, extra: int) -> _Descent:
+    """A descent whose first step stays put, so that `expand` is compiled once."""
+    zeros = np.zeros(len(x))
+    nowhere = Expansion(np.inf, zeros, np.diag(zeros), np.zeros(extra))  # type: ignore[arg-type]
+    return jax.tree.map(np.asarray, _Descent(None, nowhere, zeros, 0.0, 1e-4, 1.0, 0))._replace(x=x)  # type: ignore[arg-type]
+
+
+def _advance(
+    expand: Callable[[Array], Expansion], old: _Descent, limits: Limits, tolerance: float
+) -> tuple[_Descent, Minimum]:
+    """Try a step, keep it if it gains, and plan the next."""
+    x = jnp.clip(old.x + old.step, limits.low, limits.high)
+    new = expand(x)
+    gain = jnp.where(jnp.isfinite(new.squares), old.at.squares - new.squares, -jnp.inf)
+    new = new._replace(curvature=_with_secant(old.at, new, x - old.x, gain))
+    x, at = _choose(gain > 0, (x, new), (old.x, old.at))
+
+    poor, size = gain <= old.promise / 4, jnp.maximum(abs(x), limits.scale)
+    length = jnp.max(abs(old.step) / size)
+    reach = jnp.where(poor, length / 3, jnp.clip(3 * length, old.reach, _MOST_REACH))
+    damping = jnp.maximum(old.damping * jnp.where(poor, 10, 0.1), 1e-14)
+    step, promise, attainable = _step(x, at, damping, reach * size, limits)
+
+    enough = jnp.where(at.squares < jnp.inf, tolerance * at.squares, -1)
+    stalled = poor & ((abs(gain) <= enough) | (promise <= enough))
+    stationary = attainable <= enough
+    found = Minimum(x, at.squares, at.extra, stalled | stationary, stationary)
+    return _Descent(x, at, step, promise, damping, reach, old.count + 1), found
+
+
+def _with_secant(old: Expansion, new: Expansion, step: Array, gain: Array) -> Array:
+    """J'J after a damped BFGS update, which adds the curvature that large residuals bring.
+
+    Without it, noisy data converge linearly or zigzag, and the slowest replicate sets the cost.
+    """
+    expected, seen = jnp.sum(new.curvature * step, axis=1), old.descent - new.descent
+    expected_along, seen_along = jnp.sum(expected * step), jnp.sum(seen * step)
+    share = jnp.where(seen_along < expected_along / 5, 0.8 / (1 - seen_along / expected_along), 1)
+    seen = share * seen + (1 - share) * expected
+    update = (
+        jnp.outer(seen, seen) / jnp.sum(seen * step)
+        - jnp.outer(expected, expected) / expected_along
+    )
+    useful = (gain < 0.02 * new.squares) & jnp.isfinite(update)
+    return new.curvature + jnp.where(useful, update, 0)
+
+
+def _step(
+    x: Array, at: Expansion, damping: Array, longest: Array, limits: Limits
+) -> tuple[Array, Array, Array]:
+    """The next step, the gain that it promises, and the gain that an undamped step would."""
+    diagonal = jnp.diag(at.curvature)
+    blocked = jnp.where(at.descent > 0, x >= limits.high, x <= limits.low)
+    # In units that make the diagonal 1. A coordinate with no effect, or held by a bound, stays.
+    unit = jnp.where(blocked | ~(diagonal > 1e-290), 0, 1 / jnp.sqrt(diagonal))
+    descent, identity = at.descent * unit, jnp.eye(len(x))
+    curvature = jnp.where(identity, 1, at.curvature * unit * unit[:, None])
+    step, undamped = jax.vmap(lambda extra: solve(curvature + extra * identity, descent))(
+        jnp.array([damping, 1e-14])
+    )
+    step /= jnp.max(abs(step) * unit / longest, initial=1)
+    promise = jnp.sum(step * (2 * descent - jnp.sum(curvature * step, axis=1)))
+    return step * unit, promise, jnp.sum(undamped * descent)
