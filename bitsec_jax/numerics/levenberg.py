@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from bitsec_jax.numerics.newton import _solve as solve
+from bitsec_jax.numerics.linalg import solve
 
 _MOST_STEPS = 200
 _MOST_REACH = 2.0
