@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import jax
@@ -48,6 +49,7 @@ def free_memory() -> int:
 def plan(models: Sequence[Model], replicates: int, batch: int | None, spread: bool) -> Layout:
     """Lay out `batch` trials, or as many as suit the device. No result depends on the layout."""
     numbers = footprint(models)
+    _keep_heap()
     # A power of two, so that small changes in free memory compile nothing anew.
     room = _power_of_two(free_memory() // _BYTES_PER_NUMBER // numbers)
     if jax.default_backend() == "cpu":
@@ -66,6 +68,15 @@ def plan(models: Sequence[Model], replicates: int, batch: int | None, spread: bo
         )
     mesh = Mesh(np.array(devices), ("trials",)) if len(devices) > 1 else None
     return Layout(each * len(devices), width, mesh)
+
+
+@cache
+def _keep_heap() -> None:
+    """Free one large array, after which glibc reuses smaller ones (M_MMAP_THRESHOLD in mallopt(3)).
+
+    Otherwise it returns each block to the system, and page faults double the time on a CPU.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def _power_of_two(most: int) -> int:

@@ -56,11 +56,11 @@ def gaussian(
 
 def noise(key: Array, design: Design) -> Array:
     """A standard normal for each observation."""
-    return random.normal(key, (design.n,))
+    return random.single_normal(key, (design.n,))
 
 
 def simulate(z: Array, params: Params, design: Design) -> Array:
-    draws = predictor.predict(params, design) + params["sd"] * z
+    draws = predictor.predict(params, design) + params["sd"] * z.astype(float)
     return transforms.invert(
         design.options.transform, jnp.cumsum(draws) if design.options.steps else draws
     )
@@ -137,9 +137,14 @@ def reduce(models: Sequence[Model]) -> Reduction | None:
     designs, summarise = sufficient.project(
         [model.design for model in models], [model.design.options.steps for model in models]
     )
-    triple = {"simulate": sufficient.simulate, "fit": _fit_reduced, "loglik": _loglik_reduced}
+    triple: dict[str, Any] = {
+        "simulate": sufficient.simulate,
+        "fit": _fit_reduced,
+        "loglik": _loglik_reduced,
+    }
+    triple |= {"noise": sufficient.noise, "workspace": sufficient.workspace(designs[0])}
     reduced = [
-        replace(model, design=design, noise=sufficient.noise, residuals=None, **triple)  # type: ignore[arg-type]
+        replace(model, design=design, residuals=None, **triple)
         for model, design in zip(models, designs, strict=True)
     ]
     return Reduction(reduced, summarise)

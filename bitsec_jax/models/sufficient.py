@@ -20,7 +20,7 @@ from jax import Array
 
 from bitsec_jax.model import Design, Params
 from bitsec_jax.models.predictor import predict
-from bitsec_jax.numerics import random
+from bitsec_jax.numerics import chi_squares, random
 from bitsec_jax.numerics.linalg import matvec, span, sum_squares
 
 # For each frame: the projection, and the sum of squares beyond it.
@@ -48,7 +48,11 @@ def project(
     joint = span(np.column_stack([np.ones(n), *means])).basis
     bases = [span(whiten(joint), 0).basis for whiten in whiteners]
     views = np.stack([b.T @ whiten(joint) for b, whiten in zip(bases, whiteners, strict=True)])
-    shared = {"count": np.float64(n), **(_weighted_sums(bases) if len(frames) > 1 else {})}
+    shared: dict[str, Any] = {"count": np.float64(n)}
+    if len(frames) > 1:
+        shared |= _weighted_sums(bases)
+    else:
+        shared["quantiles"] = chi_squares.quantile_polynomial(n - joint.shape[1])
     reduced = []
     for design, stepwise, columns in zip(designs, steps, means, strict=True):
         frame = frames.index(stepwise)
@@ -111,14 +115,18 @@ def _summarise(
     return tuple(statistics)
 
 
+def workspace(design: Design) -> int:
+    """The numbers that one replicate holds at once."""
+    frames, width, _ = design["to_frame"].shape
+    return width + 1 if frames == 1 else width * frames
+
+
 def noise(key: Array, design: Design) -> tuple[Statistics, ...]:
     """The statistics of standard normal errors, for each frame in which they may arise."""
     frames, width, _ = design["to_frame"].shape
     if frames == 1:
-        freedom = design["count"] - width
-        # A stream past any that the gamma sampler reaches.
-        projection = random.normal(key, (width,), stream=64)
-        beyond = jnp.where(freedom > 0, 2 * random.gamma(key, freedom / 2), 0.0)
+        projection = random.single_normal(key, (width,))
+        beyond = chi_squares.from_normal(random.normal(key, stream=width), design["quantiles"])
         return (((projection, beyond),),)
     linear, squares = _sum_noise(key, design)
     linear, squares = linear.reshape(frames, frames, width), squares.reshape(frames, frames)
@@ -138,8 +146,10 @@ def _sum_noise(key: Array, design: Design) -> tuple[Array, Array]:
     )
 
     def add_block(block: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
-        z = random.normal(key, (_BLOCK,), stream=block)
-        return sums[0] + z @ on_noise[block], sums[1] + z**2 @ on_squares[block]
+        # Written out, and widened one by one: on a CPU, twice as fast as two matrix products.
+        z = [value.astype(float) for value in random.single_normal(key, (_BLOCK,), block)]
+        linear = sum((z[i] * on_noise[block, i] for i in range(_BLOCK)), sums[0])
+        return linear, sum((z[i] ** 2 * on_squares[block, i] for i in range(_BLOCK)), sums[1])
 
     blocks = jnp.ceil(design["count"] / _BLOCK).astype(int)
     zeros = jnp.zeros(on_noise.shape[-1]), jnp.zeros(on_squares.shape[-1])
@@ -150,6 +160,6 @@ def simulate(errors: tuple[Statistics, ...], params: Params, design: Design) -> 
     """The statistics of a data set from one model, given those of its errors."""
     mean, sd = predict(params, design), params["sd"]
     return tuple(
-        (matvec(design["to_frame"][view], mean) + sd * projection, sd**2 * beyond)
+        (matvec(design["to_frame"][view], mean) + sd * projection.astype(float), sd**2 * beyond)
         for view, (projection, beyond) in enumerate(errors[design.options])
     )

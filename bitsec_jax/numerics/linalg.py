@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -9,6 +10,7 @@ import numpy as np
 ALIASED = 1e-10
 # On the CPU a batched product this short is several times faster written out than as a dot.
 _SHORT = 8
+_MOST_UNROLLED = 4
 
 
 class Span(NamedTuple):
@@ -53,3 +55,24 @@ def sum_squares(vector: Any) -> Any:
     if len(vector) > _SHORT:
         return jnp.sum(vector**2)
     return sum(vector[index] ** 2 for index in range(len(vector)))
+
+
+def solve(matrix: Any, vector: Any) -> Any:
+    """Solve a small positive definite system, by Gauss-Jordan elimination.
+
+    Each pivot is made positive, so a singular or indefinite matrix still gives a finite result
+    whose product with `vector` is positive: a Newton step that points uphill.
+    """
+    size = len(vector)
+    least = 1e-13 * abs(jnp.diag(matrix)) + 1e-200
+
+    def eliminate(index: Any, rows: Any) -> Any:
+        row = rows[index] / jnp.maximum(abs(rows[index, index]), least[index])
+        return jnp.where(jnp.arange(size)[:, None] == index, row, rows - rows[:, index, None] * row)
+
+    rows = jnp.column_stack([matrix, vector])
+    if size > _MOST_UNROLLED:
+        return jax.lax.fori_loop(0, size, eliminate, rows)[:, -1]
+    for index in range(size):
+        rows = eliminate(index, rows)
+    return rows[:, -1]

@@ -54,12 +54,6 @@ def _to_uniform(word: Array) -> Array:
     return (word.view(jnp.int32).astype(float) + 0.5) * 2.0**-32 + 0.5
 
 
-def _to_normal(word: Array) -> Array:
-    # Single precision halves the cost. It cuts the tails at 5.4 sd, a mass of 6e-8.
-    centred = (word.view(jnp.int32).astype(jnp.float32) + 0.5) * np.float32(2**-31 - 2**-55)
-    return jax.lax.erf_inv(centred).astype(float) * math.sqrt(2)
-
-
 def uniform(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array:
     """Uniforms strictly inside (0, 1). Streams of one key and shape are independent."""
     return _to_uniform(_words(key, shape, stream)[1])
@@ -67,7 +61,17 @@ def uniform(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array:
 
 def normal(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array:
     """Standard normals, independent of the uniforms from the same key, shape and stream."""
-    return _to_normal(_words(key, shape, stream)[0])
+    return single_normal(key, shape, stream).astype(float)
+
+
+def single_normal(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array:
+    """`normal` in float32, in which it is drawn. That cuts the tails at 5.4 sd, a mass of 6e-8.
+
+    As a model's `noise` it costs half as much, because the loop holds no wider type.
+    """
+    word = _words(key, shape, stream)[0]
+    centred = (word.view(jnp.int32).astype(jnp.float32) + 0.5) * np.float32(2**-31 - 2**-55)
+    return jax.lax.erf_inv(centred) * np.float32(math.sqrt(2))
 
 
 def gamma(key: Array, alpha: ArrayLike, shape: Shape = ()) -> Array:
