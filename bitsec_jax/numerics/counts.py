@@ -12,26 +12,41 @@ import jax.numpy as jnp
 from jax import Array
 
 from bitsec_jax.numerics.quantiles import LEAST_SD, Noise, count_quantile, log_gamma
-from bitsec_jax.numerics.special import divergence, log1p_ratio, stirling_error, stirling_slopes
+from bitsec_jax.numerics.special import (
+    divergence,
+    log,
+    log1p_ratio,
+    stirling_error,
+    stirling_series,
+    stirling_slopes,
+)
 
 _TERMS_AT_ONCE = 12
 _LARGEST_UNIFORM = 1 - 2.0**-33
 
 
 def saturated(y: Any) -> Array:
-    """The Poisson log probability of y at the rate y."""
-    return jnp.where(y > 0, -0.5 * jnp.log(2 * math.pi * y) - stirling_error(1 / y), 0.0)
+    """The Poisson log probability of the count y at the rate y."""
+    value = -0.5 * log(2 * math.pi * y) - stirling_series(1 / y)
+    for small in range(8):
+        exact = math.log(small**small / math.factorial(small)) - small
+        value = jnp.where(y == small, exact, value)
+    return jnp.where(y < 0, 0.0, value)
 
 
 def poisson_logpmf(y: Any, rate: Any) -> Array:
     return saturated(y) - divergence(y, rate)
 
 
-def binomial_logpmf(y: Any, trials: Any, p: Any, q: Any) -> Array:
-    """q is 1 - p, which the caller may know more exactly."""
-    return (
-        poisson_logpmf(y, trials * p) + poisson_logpmf(trials - y, trials * q) - saturated(trials)
-    )
+def binomial_logpmf(y: Any, trials: Any, log_p: Any, log_q: Any) -> Array:
+    """From the logarithms of the chances of success and of failure."""
+
+    def part(count: Any, log_chance: Any) -> Array:
+        kept = jnp.maximum(log_chance, -500)  # short of underflow
+        rest = jnp.where(count > 0, count * (log_chance - kept), 0.0)
+        return poisson_logpmf(count, trials * jnp.exp(kept)) + rest
+
+    return part(y, log_p) + part(trials - y, log_q) - saturated(trials)
 
 
 def negative_binomial_kernel(y: Any, mean: Any, dispersion: Any) -> Array:
@@ -42,7 +57,7 @@ def negative_binomial_kernel(y: Any, mean: Any, dispersion: Any) -> Array:
     return (
         residual * (log1p_ratio(dispersion * residual, ratio)[0] - 1)
         - divergence(y, mean * ratio)
-        - 0.5 * jnp.log(inflation)
+        - 0.5 * log(inflation)
         + stirling_error(dispersion / inflation)
         - stirling_error(dispersion)
     )

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from bitsec_jax.numerics.linalg import solve
+
 # x -> the log-likelihood, its gradient, and its negated Hessian.
 Expansion = Callable[[Array], tuple[Array, Array, Array]]
 
 _MOST_STEPS = 200
 # A search that runs out of steps has failed, unless rounding hides a gain smaller than this.
 _NEGLIGIBLE_GAIN = 1e-6
-_MOST_UNROLLED = 4
 
 
 class _Search(NamedTuple):
@@ -63,37 +64,22 @@ def maximise(
     first = _Search(start, -jnp.inf, jnp.zeros_like(start), jnp.inf, 1.0, 0)  # type: ignore[arg-type]
     last = jax.lax.while_loop(unfinished, advance, first)
     maximum = jnp.where(last.decrement < _NEGLIGIBLE_GAIN, last.value + last.decrement / 2, jnp.nan)
-    return within(last.x + last.step), maximum
+    # The last step goes unchecked, so it is left out where flatness has made it long.
+    short = jnp.max(abs(last.step)) < 1e-3 * (1 + jnp.max(abs(last.x)))
+    return within(last.x + jnp.where(short, last.step, 0.0)), maximum
 
 
 def _direction(
     x: Array, gradient: Array, information: Array, bounds: Any, reach: Any
 ) -> tuple[Array, Array]:
     if bounds is None:
-        step = _solve(information, gradient)
+        step = solve(information, gradient)
     else:
         # A coordinate that is about to meet its bound moves alone (Bertsekas 1982).
         alone = x + gradient / abs(jnp.diag(information))
         blocked = (alone < bounds[0]) | (alone > bounds[1])
         coupled = ~(blocked | blocked[:, None])
-        rest = _solve(jnp.where(coupled, information, jnp.eye(len(x))), gradient)
+        rest = solve(jnp.where(coupled, information, jnp.eye(len(x))), gradient)
         step = jnp.where(blocked, jnp.clip(alone, *bounds) - x, rest)
     decrement = jnp.sum(gradient * step)
     return step if reach is None else step / jnp.max(abs(step) / reach, initial=1), decrement
-
-
-def _solve(matrix: Array, vector: Array) -> Array:
-    """Gauss-Jordan elimination with each pivot made positive, so that the result points uphill."""
-    size = len(vector)
-    least = 1e-13 * abs(jnp.diag(matrix)) + 1e-200
-
-    def eliminate(index: Any, rows: Array) -> Array:
-        row = rows[index] / jnp.maximum(abs(rows[index, index]), least[index])
-        return jnp.where(jnp.arange(size)[:, None] == index, row, rows - rows[:, index, None] * row)
-
-    rows = jnp.column_stack([matrix, vector])
-    if size > _MOST_UNROLLED:
-        return jax.lax.fori_loop(0, size, eliminate, rows)[:, -1]
-    for index in range(size):
-        rows = eliminate(index, rows)
-    return rows[:, -1]

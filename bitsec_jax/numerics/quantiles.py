@@ -15,6 +15,7 @@ from jax import Array
 
 from bitsec_jax.numerics import random
 from bitsec_jax.numerics.random import Shape
+from bitsec_jax.numerics.special import log
 
 Noise = tuple[Array, Array]
 
@@ -26,26 +27,28 @@ LEAST_SD = 8.0
 
 def noise(key: Array, shape: Shape) -> Noise:
     """Independent normals and uniforms, from which gamma variates or counts are made."""
-    return random.normal(key, shape), random.uniform(key, shape)
+    return random.single_normal(key, shape), random.uniform(key, shape)
 
 
 def log_gamma(noise: Noise, shape: Any) -> Array:
     """Logarithms of gamma variates of mean 1, which do not underflow at small shapes."""
     z, u = noise
     # A gamma variate is one whose shape is greater by 1, times u ** (1 / shape).
-    return log_gamma_quantile(z, shape + 1) + jnp.log1p(1 / shape) + jnp.log(u) / shape
+    return log_gamma_quantile(z, shape + 1) + jnp.log1p(1 / shape) + log(u) / shape
 
 
 def log_gamma_quantile(z: Any, shape: Any) -> Array:
     """The logarithm of the quantile of a gamma of mean 1, for a shape from 1 to infinity."""
     cv = 1 / jnp.sqrt(shape)
-    return cv * _evaluate(_gamma_table(), 2 * cv - 1, z / WIDEST)
+    return cv * _evaluate(_gamma_table(), 2 * cv - 1, z.astype(float) / WIDEST)
 
 
 def count_quantile(z: Any, mean: Any, p: Any = 0.0) -> Array:
     """The binomial quantile for p <= 1/2. With p = 0 it is the Poisson quantile."""
     sd = jnp.sqrt(mean * (1 - p))
-    offset = sd * _evaluate(_count_table(), 4 * p - 1, 2 * LEAST_SD / sd - 1, z / WIDEST)
+    offset = sd * _evaluate(
+        _count_table(), 4 * p - 1, 2 * LEAST_SD / sd - 1, z.astype(float) / WIDEST
+    )
     # The mean's fraction is added first, because a huge mean would round the offset.
     return jnp.floor(mean) + jnp.floor(offset + (mean - jnp.floor(mean)))
 

@@ -7,12 +7,16 @@ differences of `gammaln`, they lose nothing at a count of 1e12 or an infinite sh
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy import special
-from numpy.polynomial import Polynomial
+from numpy.polynomial import Chebyshev, Polynomial
 
+_LOG_REST = Chebyshev.interpolate(
+    lambda f: (np.log1p(f) - f) / f**2, 19, domain=np.sqrt([0.5, 2]) - 1
+).convert(kind=Polynomial)
 _LOG1P_SERIES = Polynomial([(-1) ** power / (power + 1) for power in range(8)])
 _STIRLING_SERIES = Polynomial(
     [0, 1 / 12, 0, -1 / 360, 0, 1 / 1260, 0, -1 / 1680, 0, 1 / 1188, 0, -691 / 360360]
@@ -30,9 +34,35 @@ def _polynomial(x: Any, polynomial: Polynomial) -> Any:
     return total
 
 
+def log(x: Any) -> Array:
+    """`jnp.log`, which XLA does not vectorise on the CPU. Long arrays take a third of the time."""
+    return _written_out_log(jnp.asarray(x, jnp.float64)) if jnp.size(x) > 8 else jnp.log(x)
+
+
+@jax.custom_jvp
+@jax.jit
+def _written_out_log(x: Array) -> Array:
+    # x is 2 ** exponent * (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).
+    bits = x.view(jnp.uint64)
+    biased = (bits + (_bits(1) - _bits(math.sqrt(0.5)))) >> 52
+    exponent = (biased | _bits(2**52)).view(jnp.float64) - (2**52 + 1023)
+    f = (bits - (biased << 52) + _bits(1)).view(jnp.float64) - 1
+    even, odd = (_polynomial(f * f, Polynomial(_LOG_REST.coef[first::2])) for first in (0, 1))
+    value = exponent * math.log(2) + (f + f * f * (even + f * odd))
+    limit = jnp.where(x == 0, -jnp.inf, jnp.where(x > 0, x, jnp.nan))
+    return jnp.where((x > 0) & (x < jnp.inf), value, limit)
+
+
+_written_out_log.defjvps(lambda tangent, _, x: tangent / x)
+
+
+def _bits(x: float) -> np.uint64:
+    return np.float64(x).view(np.uint64)
+
+
 def log1p_ratio(x: Any, one_plus_x: Any) -> tuple[Array, Array, Array]:
     """log(1 + x) / x and two derivatives. The caller may know 1 + x more exactly than x."""
-    value = jnp.log(one_plus_x) * (1 / x)
+    value = log(one_plus_x) * (1 / x)
     slope = (1 / one_plus_x - value) * (1 / x)
     exact = value, slope, (-((1 / one_plus_x) ** 2) - 2 * slope) * (1 / x)
     first, second, third = (
@@ -42,15 +72,16 @@ def log1p_ratio(x: Any, one_plus_x: Any) -> tuple[Array, Array, Array]:
     return first, second, third
 
 
+def stirling_series(reciprocal: Any) -> Array:
+    """`stirling_error`, more cheaply, where a is at least 8."""
+    return _polynomial(reciprocal, _STIRLING_SERIES)
+
+
 def stirling_error(reciprocal: Any) -> Array:
     """log(a!) less Stirling's approximation to it, from 1 / a, which may be 0."""
     a, t = 1 / reciprocal, _raised(reciprocal)
-    rest = (
-        (a + 0.5) * jnp.log(1 + 8 * reciprocal)
-        - jnp.log(math.prod(1 - j * t for j in range(1, 8)))
-        - 8
-    )
-    return _polynomial(t, _STIRLING_SERIES) + jnp.where(reciprocal > 1 / 8, rest, 0.0)
+    rest = (a + 0.5) * log(1 + 8 * reciprocal) - log(math.prod(1 - j * t for j in range(1, 8))) - 8
+    return stirling_series(t) + jnp.where(reciprocal > 1 / 8, rest, 0.0)
 
 
 def stirling_slopes(reciprocal: Any) -> tuple[Array, Array]:
@@ -60,7 +91,7 @@ def stirling_slopes(reciprocal: Any) -> tuple[Array, Array]:
     # With respect to a, from the recurrence of the digamma function.
     inverse = 1 / _polynomial(a, _RISING)
     harmonic, bend = (_polynomial(a, _RISING.deriv(order)) * inverse for order in (1, 2))
-    slope = jnp.log(1 + 8 * reciprocal) - (t + reciprocal) / 2 - harmonic - t**2 * first
+    slope = log(1 + 8 * reciprocal) - (t + reciprocal) / 2 - harmonic - t**2 * first
     curvature = t - reciprocal + (t**2 + reciprocal**2) / 2 + harmonic**2 - bend
     curvature += t**3 * (t * second + 2 * first)
     return (
@@ -78,7 +109,7 @@ def divergence(y: Any, mean: Any) -> Array:
     """y log(y / mean) - (y - mean): half of the Poisson deviance, and inf where impossible."""
     ratio = y / mean
     # This is stationary in the ratio, so the ratio's rounding does not matter.
-    value = jnp.where(y == 0, mean, y * jnp.log(ratio) - mean * (ratio - 1))
+    value = jnp.where(y == 0, mean, y * log(ratio) - mean * (ratio - 1))
     return jnp.where((y < 0) | (mean < 0) | (ratio == jnp.inf), jnp.inf, value)
 
 

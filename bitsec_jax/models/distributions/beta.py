@@ -17,7 +17,7 @@ from bitsec_jax.models.distributions._common import (
     two_paired_noises,
 )
 from bitsec_jax.numerics.quantiles import Noise, log_gamma
-from bitsec_jax.numerics.special import beta_cdf, divergence, normal_score
+from bitsec_jax.numerics.special import beta_cdf, divergence, log, normal_score
 
 _NAMES = "shape1", "shape2"
 
@@ -39,7 +39,7 @@ def beta(**fixed: float) -> Model:
 
 def simulate(noise: tuple[Noise, Noise], params: Params, design: Design) -> Array:
     a, b = (params[name] for name in _NAMES)
-    logit = log_gamma(noise[0], a) - log_gamma(noise[1], b) + jnp.log(a / b)
+    logit = log_gamma(noise[0], a) - log_gamma(noise[1], b) + log(a / b)
     return jnp.minimum(positive(jax.nn.sigmoid(logit)), 1 - 2.0**-53)
 
 
@@ -49,7 +49,7 @@ def loglik(params: Params, y: Array, design: Design) -> Array:
         _peak(a, b)
         - divergence(a, (a + b) * y)
         - divergence(b, (a + b) * (1 - y))
-        - jnp.log(y * (1 - y))
+        - log(y * (1 - y))
     )
 
 
@@ -62,18 +62,16 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
         total = a + b
         slopes, curvatures = gamma.peak_slopes(jnp.array([a, b, total]))
         value = _peak(a, b) - jnp.sum(divergence(shapes, total * means) + shapes * spreads)
-        scores = jnp.log(total * means / shapes) - spreads + slopes[:2] - slopes[2]
+        scores = log(total * means / shapes) - spreads + slopes[:2] - slopes[2]
         shared = 1 / total - curvatures[2]
         own = n * shapes * (shapes * (shared + curvatures[:2]) - 1)
         return n * value, list(n * shapes * scores), [[own[0]], [n * a * b * shared, own[1]]]
 
     total = 0.5 / jnp.sum(means * spreads)  # the sum of the shapes, when both are large
-    start = {
-        name: jnp.log(design.fixed.get(name, total * means[i])) for i, name in enumerate(_NAMES)
-    }
+    start = {name: log(design.fixed.get(name, total * means[i])) for i, name in enumerate(_NAMES)}
     logs, maximum = climb(expand, start, design.fixed)
     params = {name: jnp.exp(value) for name, value in zip(_NAMES, logs, strict=True)}
-    return params, maximum - n * jnp.sum(jnp.log(means) - spreads)
+    return params, maximum - n * jnp.sum(log(means) - spreads)
 
 
 def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:

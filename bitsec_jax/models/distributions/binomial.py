@@ -89,7 +89,7 @@ def loglik(params: Params, y: Array, design: Design) -> Array:
 def log_probability(y: Array, log_p: Array, log_q: Array, design: Design) -> Array:
     """From the logarithms of the chances of success and of failure."""
     if "trials" in design.arrays:
-        return counts.binomial_logpmf(y, design["trials"], jnp.exp(log_p), jnp.exp(log_q))
+        return counts.binomial_logpmf(y, design["trials"], log_p, log_q)
     return jnp.where(y > 1, -jnp.inf, jnp.where(y > 0, log_p, log_q))
 
 

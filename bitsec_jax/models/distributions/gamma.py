@@ -20,6 +20,7 @@ from bitsec_jax.numerics.quantiles import Noise, log_gamma
 from bitsec_jax.numerics.special import (
     divergence,
     gamma_cdf,
+    log,
     normal_score,
     stirling_error,
     stirling_slopes,
@@ -47,7 +48,7 @@ def simulate(noise: Noise, params: Params, design: Design) -> Array:
 
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
-    return peak(params["shape"]) - divergence(params["shape"], y / params["scale"]) - jnp.log(y)
+    return peak(params["shape"]) - divergence(params["shape"], y / params["scale"]) - log(y)
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
@@ -56,7 +57,7 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
         shape, maximum = _fit_at_scale(mean / design.fixed["scale"], spread, design.n)
     else:
         shape, maximum = fit_shape(spread, design)
-    sum_of_logs = design.n * (jnp.log(mean) - spread)
+    sum_of_logs = design.n * (log(mean) - spread)
     return {"shape": shape, "scale": mean / shape}, maximum - sum_of_logs
 
 
@@ -66,7 +67,7 @@ def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
 
 def peak(shape: Any) -> Array:
     """The greatest log density of log(y). Elsewhere it is less by `divergence(shape, y)`."""
-    return 0.5 * jnp.log(shape / (2 * math.pi)) - stirling_error(1 / shape)
+    return 0.5 * log(shape / (2 * math.pi)) - stirling_error(1 / shape)
 
 
 def peak_slopes(shape: Any) -> tuple[Array, Array]:
@@ -80,7 +81,7 @@ def summarise(y: Array) -> tuple[Array, Array]:
     """The mean, and the spread log(mean(y)) - mean(log(y)), which are sufficient."""
     mean = y.mean()
     ratio = y * (1 / mean)
-    return mean, jnp.mean(ratio - 1 - jnp.log(ratio))
+    return mean, jnp.mean(ratio - 1 - log(ratio))
 
 
 def fit_shape(spread: Array, design: Design) -> tuple[Array, Array]:
@@ -105,8 +106,8 @@ def _fit_at_scale(mean: Array, spread: Array, n: int) -> tuple[Array, Array]:
         shape = jnp.exp(log_shape)
         slope, curvature = peak_slopes(shape)
         value = peak(shape) - divergence(shape, mean) - shape * spread
-        score = slope + jnp.log(mean / shape) - spread
+        score = slope + log(mean / shape) - spread
         return n * value, [n * shape * score], [[n * shape * (shape * curvature - 1)]]
 
-    (log_shape,), maximum = climb(expand, {"shape": jnp.log(mean * jnp.exp(-spread) + 0.5)})
+    (log_shape,), maximum = climb(expand, {"shape": log(mean * jnp.exp(-spread) + 0.5)})
     return jnp.exp(log_shape), maximum

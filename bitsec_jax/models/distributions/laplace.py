@@ -7,7 +7,7 @@ from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models.distributions._common import POSITIVE, REAL, distribution, uniform_noise
 from bitsec_jax.models.distributions._location_scale import simulate
 from bitsec_jax.numerics.median import median
-from bitsec_jax.numerics.special import normal_score
+from bitsec_jax.numerics.special import log, normal_score
 
 
 def laplace(**fixed: float) -> Model:
@@ -26,11 +26,11 @@ def laplace(**fixed: float) -> Model:
 
 def noise(key: Array, design: Design) -> Array:
     u = 2 * uniform_noise(key, design) - 1
-    return -jnp.sign(u) * jnp.log(1 - abs(u))
+    return -jnp.sign(u) * log(1 - abs(u))
 
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
-    return -abs(y - params["location"]) / params["scale"] - jnp.log(2 * params["scale"])
+    return -abs(y - params["location"]) / params["scale"] - log(2 * params["scale"])
 
 
 def fit(y: Array, design: Design) -> Params:

@@ -16,7 +16,7 @@ from bitsec_jax.models.distributions._common import (
 )
 from bitsec_jax.models.distributions._location_scale import fit_location_scale, simulate
 from bitsec_jax.numerics.median import median
-from bitsec_jax.numerics.special import normal_score
+from bitsec_jax.numerics.special import log, normal_score
 
 
 def logistic(**fixed: float) -> Model:
@@ -35,11 +35,11 @@ def logistic(**fixed: float) -> Model:
 
 def noise(key: Array, design: Design) -> Array:
     u = uniform_noise(key, design)
-    return jnp.log(u / (1 - u))
+    return log(u / (1 - u))
 
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
-    return _standard((y - params["location"]) / params["scale"])[0] - jnp.log(params["scale"])
+    return _standard((y - params["location"]) / params["scale"])[0] - log(params["scale"])
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
@@ -56,4 +56,4 @@ def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
 def _standard(z: Array) -> Expansion:
     odds = jnp.exp(-abs(z))
     share = 1 / (1 + odds)
-    return 2 * jnp.log(share) - abs(z), [jnp.sign(z) * (1 - 2 * share)], [[-2 * odds * share**2]]
+    return 2 * log(share) - abs(z), [jnp.sign(z) * (1 - 2 * share)], [[-2 * odds * share**2]]

@@ -6,6 +6,7 @@ from jax import Array
 from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models import gaussian
 from bitsec_jax.models.distributions._common import POSITIVE, REAL, distribution, positive
+from bitsec_jax.numerics.special import log
 
 
 def lognormal(**fixed: float) -> Model:
@@ -24,17 +25,15 @@ def lognormal(**fixed: float) -> Model:
 
 
 def simulate(z: Array, params: Params, design: Design) -> Array:
-    return positive(jnp.exp(params["meanlog"] + params["sdlog"] * z))
+    return positive(jnp.exp(params["meanlog"] + params["sdlog"] * z.astype(float)))
 
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
-    return gaussian.log_density(
-        (jnp.log(y) - params["meanlog"]) ** 2, 1, params["sdlog"]
-    ) - jnp.log(y)
+    return gaussian.log_density((log(y) - params["meanlog"]) ** 2, 1, params["sdlog"]) - log(y)
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
-    logs = jnp.log(y)
+    logs = log(y)
     mean = design.fixed.get("meanlog", logs.mean())
     squares = jnp.sum((logs - mean) ** 2)
     sd = design.fixed.get("sdlog", jnp.sqrt(squares / design.n))
@@ -42,4 +41,4 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
 
 
 def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
-    return (jnp.log(y) - params["meanlog"]) / params["sdlog"]
+    return (log(y) - params["meanlog"]) / params["sdlog"]

@@ -6,7 +6,7 @@ from jax import Array
 
 from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models.distributions import _common
-from bitsec_jax.numerics.special import normal_score
+from bitsec_jax.numerics.special import log, normal_score
 
 
 def pareto(**fixed: float) -> Model:
@@ -31,17 +31,17 @@ def simulate(noise: Array, params: Params, design: Design) -> Array:
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
     shape, scale = params["shape"], params["scale"]
-    return jnp.where(y < scale, -jnp.inf, jnp.log(shape / scale) - (shape + 1) * jnp.log(y / scale))
+    return jnp.where(y < scale, -jnp.inf, log(shape / scale) - (shape + 1) * log(y / scale))
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
     scale = design.fixed.get("scale", y.min())
-    params = {"shape": design.fixed.get("shape", 1 / jnp.log(y / scale).mean()), "scale": scale}
+    params = {"shape": design.fixed.get("shape", 1 / log(y / scale).mean()), "scale": scale}
     return params, loglik(params, y, design).sum()
 
 
 def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
-    cdf = -jnp.expm1(-params["shape"] * jnp.log(y / params["scale"]))
+    cdf = -jnp.expm1(-params["shape"] * log(y / params["scale"]))
     # An estimated scale equals the least value, whose usual place is 1 / (n + 1) and not 0.
     return normal_score(jnp.where(cdf == 0, 1 / (design.n + 1), cdf))
 

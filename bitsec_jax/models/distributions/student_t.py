@@ -17,6 +17,7 @@ from bitsec_jax.models.distributions._location_scale import fit_location_scale
 from bitsec_jax.numerics import random
 from bitsec_jax.numerics.special import (
     beta_cdf,
+    log,
     log1p_ratio,
     normal_score,
     stirling_error,
@@ -50,7 +51,7 @@ def student_t(**fixed: float) -> Model:
 def noise(key: Array, design: Design) -> tuple[Array, Array]:
     """The cosine of the angle, and the squared length, of a pair of normals."""
     angle, u = random.uniform(key, (2, design.n))
-    return jnp.cos(math.pi * angle), -2 * jnp.log(u)
+    return jnp.cos(math.pi * angle), -2 * log(u)
 
 
 def simulate(noise: tuple[Array, Array], params: Params, design: Design) -> Array:
@@ -62,7 +63,7 @@ def simulate(noise: tuple[Array, Array], params: Params, design: Design) -> Arra
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
     z = (y - params["location"]) / params["scale"]
-    return _standard(z, params["inverse_df"])[0] - jnp.log(params["scale"])
+    return _standard(z, params["inverse_df"])[0] - log(params["scale"])
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:

@@ -7,7 +7,7 @@ from jax import Array
 
 from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models.distributions import _common
-from bitsec_jax.numerics.special import normal_score
+from bitsec_jax.numerics.special import log, normal_score
 
 
 def weibull(**fixed: float) -> Model:
@@ -26,7 +26,7 @@ def weibull(**fixed: float) -> Model:
 
 
 def noise(key: Array, design: Design) -> Array:
-    return jnp.log(_common.exponential_noise(key, design))
+    return log(_common.exponential_noise(key, design))
 
 
 def simulate(noise: Array, params: Params, design: Design) -> Array:
@@ -34,14 +34,14 @@ def simulate(noise: Array, params: Params, design: Design) -> Array:
 
 
 def loglik(params: Params, y: Array, design: Design) -> Array:
-    z = params["shape"] * jnp.log(y / params["scale"])
-    return z - jnp.exp(z) + jnp.log(params["shape"] / y)
+    z = params["shape"] * log(y / params["scale"])
+    return z - jnp.exp(z) + log(params["shape"] / y)
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
     # Powers of y are taken relative to the largest, so that none overflows.
     n, unit = design.n, design.fixed.get("scale", y.max())
-    x = jnp.log(y * (1 / unit))
+    x = log(y * (1 / unit))
     mean = x.mean()
 
     def expand(log_shape: Array) -> _common.Expansion:
@@ -50,18 +50,18 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
         cost, first, second = (jnp.mean(powers * x**order) for order in range(3))
         if "scale" not in design.fixed:
             cost, first, second = (
-                1 + jnp.log(cost),
+                1 + log(cost),
                 first / cost,
                 second / cost - (first / cost) ** 2,
             )
-        value = log_shape + (shape - 1) * mean - cost - jnp.log(unit)
+        value = log_shape + (shape - 1) * mean - cost - log(unit)
         return n * value, [n * (1 + shape * (mean - first))], [[-n * (1 + shape**2 * second)]]
 
     centre = 0.0 if "scale" in design.fixed else mean
     guess = math.pi / jnp.sqrt(6 * jnp.mean((x - centre) ** 2))
     if "scale" in design.fixed:
         guess = 1 / jnp.maximum(1 / guess, x.max() / (1 + math.log(n)))
-    start = {"shape": jnp.log(design.fixed.get("shape", guess))}
+    start = {"shape": log(design.fixed.get("shape", guess))}
     (log_shape,), maximum = _common.climb(expand, start, design.fixed)
     shape = jnp.exp(log_shape)
     return {"shape": shape, "scale": unit * jnp.exp(shape * x).mean() ** (1 / shape)}, maximum

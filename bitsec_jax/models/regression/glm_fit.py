@@ -1,4 +1,4 @@
-"""Maximum likelihood for generalised linear models, by Newton's method in orthonormal coordinates."""
+"""Maximum likelihood for generalised linear models, by Newton steps."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +15,7 @@ from bitsec_jax.models.distributions import binomial, gamma, negative_binomial
 from bitsec_jax.models.regression.links import LINKS, Curve, Link, limits
 from bitsec_jax.numerics import counts, newton
 from bitsec_jax.numerics.linalg import matvec
+from bitsec_jax.numerics.special import log
 
 # Under links such as the identity, the maximum is often where a mean meets its limit. These
 # pseudo-counts, used in turn, are a barrier that keeps each mean just inside.
@@ -55,7 +56,7 @@ def fit(y: Array, design: Design) -> Params | tuple[Params, Array]:
     params = {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}
     if kind.family != "gamma":
         return params
-    logs = jnp.log(y)
+    logs = log(y)
     excess = logs - kind.functions.log_mean(predictor.predict(params, design))[0]
     params["shape"], maximum = gamma.fit_shape(jnp.mean(jnp.expm1(excess) - excess), design)
     return params, maximum - logs.sum()
@@ -131,7 +132,7 @@ def _climb(expand: Callable[..., Any], start: Array, design: Design, **limits: A
 
 
 def _start(y: Array, design: Design) -> Array:
-    """Least squares on the link of the data, or failing that any coefficients with valid means."""
+    """Least squares on the link of the data, drawn in from its limits."""
     kind, basis, offset = design.options, design["basis"], design["offset"]
     if kind.family == "binomial":
         trials = binomial.trials_of(design)
@@ -143,12 +144,12 @@ def _start(y: Array, design: Design) -> Array:
     start = matvec(basis.T, kind.functions.rough(means) - offset)
     if not kind.limited:
         return start
-    low, high = kind.limits
-    flat = kind.functions.rough(level)
-    for target in (flat - offset, flat - (offset.min() if low == 0 else offset.max())):
-        eta = predictor.predict({"coef": start}, design)
-        other = matvec(basis.T, jnp.broadcast_to(target, y.shape))
-        start = jnp.where(jnp.all((low < eta) & (eta < high)), start, other)
+    # A nearly constant mean, where it is valid, is further from the limits.
+    (low, high), flat = kind.limits, kind.functions.rough(level)
+    for shift in (offset.min() if low == 0 else offset.max(), offset):
+        other = matvec(basis.T, jnp.broadcast_to(flat - shift, y.shape))
+        eta = predictor.predict({"coef": other}, design)
+        start = jnp.where(jnp.all((low < eta) & (eta < high)), other, start)
     return start
 
 

@@ -9,6 +9,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
 
+from bitsec_jax.numerics.special import log
+
 # A function of the linear predictor, and its two derivatives.
 Curve = tuple[Array, Array, Array]
 
@@ -21,11 +23,15 @@ class Link(NamedTuple):
     log_complement: Callable[[Array], Curve] | None = None
 
 
+def _log_odds(p: Array) -> Array:
+    return log(p / (1 - p))
+
+
 def _logit(eta: Array) -> Curve:
     odds = jnp.exp(-abs(eta))
     larger = 1 / (1 + odds)
     slope = jnp.where(eta > 0, odds * larger, larger)
-    return jnp.minimum(eta, 0) + jnp.log(larger), slope, -odds * larger**2
+    return jnp.minimum(eta, 0) + log(larger), slope, -odds * larger**2
 
 
 def _probit(eta: Array) -> Curve:
@@ -34,14 +40,14 @@ def _probit(eta: Array) -> Curve:
     log_density = -(eta**2 + math.log(2 * math.pi)) / 2
     larger = 1 - mills * jnp.exp(log_density)
     slope = jnp.where(eta > 0, jnp.exp(log_density) / larger, 1 / mills)
-    value = jnp.where(eta > 0, jnp.log(larger), log_density + jnp.log(mills))
+    value = jnp.where(eta > 0, log(larger), log_density + log(mills))
     return value, slope, -slope * (slope + eta)
 
 
 def _cauchit(eta: Array) -> Curve:
     angle = jnp.arctan2(1, -eta)
     slope = 1 / (angle * (1 + eta**2))
-    return jnp.log(angle / math.pi), slope, -slope * (slope + 2 * eta / (1 + eta**2))
+    return log(angle / math.pi), slope, -slope * (slope + 2 * eta / (1 + eta**2))
 
 
 def _mirrored(curve: Callable[[Array], Curve], eta: Array) -> Curve:
@@ -51,7 +57,7 @@ def _mirrored(curve: Callable[[Array], Curve], eta: Array) -> Curve:
 
 def _cloglog(eta: Array) -> Curve:
     hazard = -_cloglog_complement(eta)[0]
-    value = jnp.where(eta < -40, eta, jnp.log(-jnp.expm1(-hazard)))
+    value = jnp.where(eta < -40, eta, log(-jnp.expm1(-hazard)))
     slope = jnp.exp(eta - hazard - value)
     return value, slope, slope * (1 - hazard - slope)
 
@@ -67,11 +73,11 @@ def _log(eta: Array) -> Curve:
 
 def _log_complement(eta: Array) -> Curve:
     slope = -1 / jnp.expm1(-eta)
-    return jnp.log(-jnp.expm1(eta)), slope, slope * (1 - slope)
+    return log(-jnp.expm1(eta)), slope, slope * (1 - slope)
 
 
 def _power(power: float, eta: Array) -> Curve:
-    return power * jnp.log(eta), power / eta, -power / eta**2
+    return power * log(eta), power / eta, -power / eta**2
 
 
 def _symmetric(rough: Callable[[Array], Array], curve: Callable[[Array], Curve]) -> Link:
@@ -79,11 +85,11 @@ def _symmetric(rough: Callable[[Array], Array], curve: Callable[[Array], Curve])
 
 
 LINKS = {
-    "logit": _symmetric(special.logit, _logit),
-    "probit": _symmetric(lambda p: 0.6 * special.logit(p), _probit),
-    "cauchit": _symmetric(lambda p: 0.6 * special.logit(p), _cauchit),
-    "cloglog": Link(lambda p: jnp.log(-jnp.log1p(-p)), _cloglog, _cloglog_complement),
-    "log": Link(jnp.log, _log, _log_complement),
+    "logit": _symmetric(_log_odds, _logit),
+    "probit": _symmetric(lambda p: 0.6 * _log_odds(p), _probit),
+    "cauchit": _symmetric(lambda p: 0.6 * _log_odds(p), _cauchit),
+    "cloglog": Link(lambda p: log(-jnp.log1p(-p)), _cloglog, _cloglog_complement),
+    "log": Link(log, _log, _log_complement),
     "identity": Link(
         lambda mean: mean, partial(_power, 1), partial(_mirrored, lambda eta: _power(1, 1 + eta))
     ),
