@@ -12,6 +12,8 @@ from bitsec_jax.numerics.linalg import solve
 
 _MOST_STEPS = 200
 _MOST_REACH = 2.0
+# A descent that takes more steps than this is probably following a ridge.
+_USUAL_STEPS = 10
 
 
 class Expansion(NamedTuple):
@@ -110,7 +112,9 @@ def _advance(
     x = jnp.clip(old.x + old.step, limits.low, limits.high)
     new = expand(x)
     gain = jnp.where(jnp.isfinite(new.squares), old.at.squares - new.squares, -jnp.inf)
-    new = new._replace(curvature=_with_secant(old.at, new, x - old.x, gain))
+    # The secant misleads far from the minimum, and along a ridge.
+    near = (gain < 0.02 * new.squares) & (old.count < _USUAL_STEPS)
+    new = new._replace(curvature=new.curvature + _secant(old.at, new, x - old.x, near))
     x, at = _choose(gain > 0, (x, new), (old.x, old.at))
 
     poor, size = gain <= old.promise / 4, jnp.maximum(abs(x), limits.scale)
@@ -121,13 +125,16 @@ def _advance(
 
     enough = jnp.where(at.squares < jnp.inf, tolerance * at.squares, -1)
     stalled = poor & ((abs(gain) <= enough) | (promise <= enough))
+    # A ridge yields ever less, so a long descent settles for a larger remainder.
+    crawling = (old.count > _USUAL_STEPS) & (gain > 0)
+    stalled |= crawling & (gain <= enough * 1e5 * (old.count / _MOST_STEPS) ** 3)
     stationary = attainable <= enough
     found = Minimum(x, at.squares, at.extra, stalled | stationary, stationary)
     return _Descent(x, at, step, promise, damping, reach, old.count + 1), found
 
 
-def _with_secant(old: Expansion, new: Expansion, step: Array, gain: Array) -> Array:
-    """J'J after a damped BFGS update, which adds the curvature that large residuals bring.
+def _secant(old: Expansion, new: Expansion, step: Array, wanted: Array) -> Array:
+    """A damped BFGS update to J'J, which adds the curvature that large residuals bring.
 
     Without it, noisy data converge linearly or zigzag, and the slowest replicate sets the cost.
     """
@@ -139,8 +146,7 @@ def _with_secant(old: Expansion, new: Expansion, step: Array, gain: Array) -> Ar
         jnp.outer(seen, seen) / jnp.sum(seen * step)
         - jnp.outer(expected, expected) / expected_along
     )
-    useful = (gain < 0.02 * new.squares) & jnp.isfinite(update)
-    return new.curvature + jnp.where(useful, update, 0)
+    return jnp.where(wanted & jnp.isfinite(update), update, 0)
 
 
 def _step(
@@ -153,8 +159,9 @@ def _step(
     unit = jnp.where(blocked | ~(diagonal > 1e-290), 0, 1 / jnp.sqrt(diagonal))
     descent, identity = at.descent * unit, jnp.eye(len(x))
     curvature = jnp.where(identity, 1, at.curvature * unit * unit[:, None])
+    # A coordinate that has little effect asks for a vast step. Damping it alone spares the rest.
     step, undamped = jax.vmap(lambda extra: solve(curvature + extra * identity, descent))(
-        jnp.array([damping, 1e-14])
+        jnp.stack([damping + abs(descent) * unit / longest, jnp.full(len(x), 1e-14)])
     )
     step /= jnp.max(abs(step) * unit / longest, initial=1)
     promise = jnp.sum(step * (2 * descent - jnp.sum(curvature * step, axis=1)))
