@@ -27,32 +27,31 @@ def _log_odds(p: Array) -> Array:
     return log(p / (1 - p))
 
 
-def _logit(eta: Array) -> Curve:
+# A symmetric link gives the mean for the sign 1 and its complement for -1. The costly parts
+# ignore the sign, so that XLA computes them once for both.
+
+
+def _logit(sign: int, eta: Array) -> Curve:
     odds = jnp.exp(-abs(eta))
     larger = 1 / (1 + odds)
-    slope = jnp.where(eta > 0, odds * larger, larger)
-    return jnp.minimum(eta, 0) + log(larger), slope, -odds * larger**2
+    slope = jnp.where(sign * eta > 0, odds * larger, larger)
+    return jnp.minimum(sign * eta, 0) + log(larger), sign * slope, -odds * larger**2
 
 
-def _probit(eta: Array) -> Curve:
-    # Both tails come from one call, which the mean and its complement share.
+def _probit(sign: int, eta: Array) -> Curve:
     mills = special.erfcx(abs(eta) / math.sqrt(2)) * math.sqrt(math.pi / 2)
     log_density = -(eta**2 + math.log(2 * math.pi)) / 2
     larger = 1 - mills * jnp.exp(log_density)
-    slope = jnp.where(eta > 0, jnp.exp(log_density) / larger, 1 / mills)
-    value = jnp.where(eta > 0, log(larger), log_density + log(mills))
+    slope = sign * jnp.where(sign * eta > 0, jnp.exp(log_density) / larger, 1 / mills)
+    value = jnp.where(sign * eta > 0, log(larger), log_density + log(mills))
     return value, slope, -slope * (slope + eta)
 
 
-def _cauchit(eta: Array) -> Curve:
-    angle = jnp.arctan2(1, -eta)
-    slope = 1 / (angle * (1 + eta**2))
+def _cauchit(sign: int, eta: Array) -> Curve:
+    smaller = jnp.arctan2(1, abs(eta))
+    angle = jnp.where(sign * eta > 0, math.pi - smaller, smaller)
+    slope = sign / (angle * (1 + eta**2))
     return log(angle / math.pi), slope, -slope * (slope + 2 * eta / (1 + eta**2))
-
-
-def _mirrored(curve: Callable[[Array], Curve], eta: Array) -> Curve:
-    value, slope, curvature = curve(-eta)
-    return value, -slope, curvature
 
 
 def _cloglog(eta: Array) -> Curve:
@@ -80,8 +79,13 @@ def _power(power: float, eta: Array) -> Curve:
     return power * log(eta), power / eta, -power / eta**2
 
 
-def _symmetric(rough: Callable[[Array], Array], curve: Callable[[Array], Curve]) -> Link:
-    return Link(rough, curve, partial(_mirrored, curve))
+def _identity_complement(eta: Array) -> Curve:
+    value, slope, curvature = _power(1, 1 - eta)
+    return value, -slope, curvature
+
+
+def _symmetric(rough: Callable[[Array], Array], curve: Callable[[int, Array], Curve]) -> Link:
+    return Link(rough, partial(curve, 1), partial(curve, -1))
 
 
 LINKS = {
@@ -90,9 +94,7 @@ LINKS = {
     "cauchit": _symmetric(lambda p: 0.6 * _log_odds(p), _cauchit),
     "cloglog": Link(lambda p: log(-jnp.log1p(-p)), _cloglog, _cloglog_complement),
     "log": Link(log, _log, _log_complement),
-    "identity": Link(
-        lambda mean: mean, partial(_power, 1), partial(_mirrored, lambda eta: _power(1, 1 + eta))
-    ),
+    "identity": Link(lambda mean: mean, partial(_power, 1), _identity_complement),
     "sqrt": Link(jnp.sqrt, partial(_power, 2)),
     "inverse": Link(lambda mean: 1 / mean, partial(_power, -1)),
 }
