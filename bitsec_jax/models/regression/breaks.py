@@ -8,6 +8,7 @@ follows from the separate fits. With running sums, each way of cutting takes con
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import jax
@@ -73,15 +74,17 @@ def lay_out(x: np.ndarray, ranges: Sequence[tuple[float, float]], min_length: in
 
 def _leading(distinct: np.ndarray, counts: np.ndarray) -> Spread:
     """The spread of the first x, of the first two, and so on."""
-    spread = _running(distinct, counts, distinct[0])
+    spread = _running(distinct, counts, distinct[0], np)
     # One x leaves its line's slope free. Nearly free will do, as it only ranks the candidates.
     spread.squares[0] = 1e-8 * spread.squares[1]
     return spread
 
 
-def _running(distinct: Any, counts: Any, first: Any) -> Spread:
+def _running(distinct: Any, counts: Any, first: Any, xp: ModuleType = jnp) -> Spread:
     """Running spreads, from distances to the first point so that close points keep their digits."""
-    count, moment, squares = ((counts * (distinct - first) ** power).cumsum() for power in range(3))
+    count, moment, squares = xp.stack([counts * (distinct - first) ** k for k in range(3)]).cumsum(
+        1
+    )
     return Spread(count, first + moment / count, squares - moment**2 / count)
 
 
@@ -113,31 +116,51 @@ def search(y: Array, layout: Layout, targets: Mapping[str, Any]) -> list[Array]:
     right = _line(last.after, totals[-1] - end[0], moments[-1] - end[1])
     if len(layout.sites) == 1:
         return _best(_joins([left, right], [first], targets, layout.origin), layout.origin)
+    return _two_breaks(_Side(first, left, *start), _Side(last, right, *end), layout, targets)
 
-    def joins_from(row: Any) -> list[_Join]:
-        """With the first break at one site, and the second at each of its own."""
-        site, line, (total, moment) = row
-        counts = jnp.where(jnp.arange(len(layout.counts)) >= site.cut, layout.counts, 0)
-        spread = _take(_running(layout.distinct, counts, layout.distinct[site.cut]), last.cut - 1)
-        middle = _line(spread, end[0] - total, end[1] - moment)
-        allowed = last.cut - site.cut >= layout.min_length
+
+class _Side(NamedTuple):
+    """For each site of a break: the line on its outer side, and the sums up to its cut."""
+
+    sites: Sites
+    line: _Line
+    total: Array
+    moment: Array
+
+
+def _two_breaks(
+    firsts: _Side, seconds: _Side, layout: Layout, targets: Mapping[str, Any]
+) -> list[Array]:
+    """Find the best site for the second break, over all firsts, and then the first for it."""
+    distinct, index = layout.distinct, jnp.arange(len(layout.distinct))
+
+    def joins(first: _Side, second: _Side, between: Spread) -> list[_Join]:
+        middle = _line(between, second.total - first.total, second.moment - first.moment)
+        long_enough = second.sites.cut - first.sites.cut >= layout.min_length
+        lines, sites = [first.line, middle, second.line], [first.sites, second.sites]
         return [
-            join._replace(explained=jnp.where(allowed, join.explained, -jnp.inf))
-            for join in _joins([line, middle, right], [site, last], targets, layout.origin)
+            join._replace(explained=jnp.where(long_enough, join.explained, -jnp.inf))
+            for join in _joins(lines, sites, targets, layout.origin)
         ]
 
-    rows = first, left, start
-    best = jax.lax.map(lambda row: jnp.max(_most_explained(joins_from(row))), rows)
-    return _best(joins_from(_take(rows, jnp.argmax(best))), layout.origin)
+    # A running maximum, and not a reduction, lets XLA fuse each pass into one loop.
+    def try_first(best: Array, first: _Side) -> tuple[Array, None]:
+        cut = first.sites.cut
+        running = _running(distinct, layout.counts * (index >= cut), distinct[cut])
+        for join in joins(first, seconds, _take(running, seconds.sites.cut - 1)):
+            best = jnp.where(join.explained > best, join.explained, best)
+        return best, None
+
+    best, _ = jax.lax.scan(try_first, jnp.full_like(seconds.total, -jnp.inf), firsts)
+    second = _take(seconds, jnp.argmax(best))
+    cut = second.sites.cut
+    running = _running(distinct[::-1], (layout.counts * (index < cut))[::-1], distinct[cut - 1])
+    return _best(joins(firsts, second, _take(running, -1 - firsts.sites.cut)), layout.origin)
 
 
 class _Join(NamedTuple):
     explained: Array  # -inf where the lines do not cross within their gaps
     breaks: list[Array]
-
-
-def _most_explained(joins: Sequence[_Join]) -> Array:
-    return reduce(jnp.maximum, [join.explained for join in joins])
 
 
 def _best(joins: Sequence[_Join], origin: Array) -> list[Array]:
