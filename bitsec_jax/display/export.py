@@ -18,8 +18,9 @@ from bitsec_jax.selection.results import Comparison, Selection
 
 FilePath = str | PathLike[str]
 
-# Where a formula could begin. Some spreadsheets also split cells at semicolons and tabs.
-_FORMULA = re.compile(r"(^|[;\t])(?= *[=+\-@])|^(?=[\t\n])")
+# Where a formula could begin. Some spreadsheets also split at semicolons and tabs, and then
+# see the quotes around a cell as ending early, or not at all.
+_FORMULA = re.compile(r'(^|[;\t\n])(?=[ "]*[=+\-@])|^(?=[\t\n])')
 
 
 def to_json(result: Result, path: FilePath | None = None) -> str:

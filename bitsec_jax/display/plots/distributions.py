@@ -68,7 +68,8 @@ def _ridges(
         ax.axhline(base, color=style.GREY, linewidth=0.6)
         named = threshold if place == 0 else None
         ax.plot([row.threshold] * 2, [base, base + _HEIGHT], **_THRESHOLD, label=named)
-        _observed(ax, row.observed, limits, base, _HEIGHT, "observed" if place == 0 else None)
+        listed = "observed" in ax.get_legend_handles_labels()[1]
+        _observed(ax, row.observed, limits, base, _HEIGHT, None if listed else "observed")
         caption = f"If {style.label(row.name)} were true: {row.caption}"
         where = ax.get_yaxis_transform()
         ax.text(0, base + _HEIGHT + 0.06, caption, transform=where, fontsize="small", **PLAIN)
@@ -77,8 +78,7 @@ def _ridges(
     whose = result.best if of_best else "the rival"
     criterion = verdict.criterion_name(result.criterion)
     style.name_axes(ax, f"{criterion} of {whose}, less the best of the others", "")
-    above: Any = {"loc": "lower right", "bbox_to_anchor": (1, 1), "borderaxespad": 0}
-    ax.legend(ncols=2, frameon=False, fontsize="small", **above)
+    style.legend(ax, "above")
 
 
 def mimicry(result: Mimicry, ax: Axes, names: tuple[str, str] = ("first", "second")) -> None:
@@ -134,10 +134,9 @@ def _observed(
     if shown == value:
         ax.plot(*ends, **look, linewidth=1.8, marker="o", markevery=[1], label=name)
         return
-    ax.plot([], [], color=INK, linewidth=1.8, marker="o", label=name)
     above = value > shown
     ax.annotate(
-        f"observed: {value:.3g}",
+        f"observed: {value:,.1f}",
         (shown, base + height / 2),
         (-22 if above else 22, 0),
         textcoords="offset points",

@@ -19,6 +19,7 @@ from bitsec_jax.selection.results import Comparison, Fit
 _MOST_POINTS = 3000
 _MOST_KNOTS = 300
 _MOST_GROUPS = 4
+_NOISE = 0.007  # the most Monte Carlo error in a mean, as a share of the width of its band
 _SERIES = {"vv", "nn", "tt"}
 
 
@@ -52,11 +53,13 @@ def fits(
     ordered = any(model.ordered for model in problem.bound.values())
     if x is None and problem.table.columns.empty and not ordered:
         _densities(ax, problem, shown)
+        style.legend(ax)
     else:
         centre = style.chosen("centre", centre, ["mean", "median"], "mean")
-        banded = style.several(bands, [it.name for it in shown], [shown[0].name])
+        names, binary = [it.name for it in shown], np.isin(problem.y, (0, 1)).all()
+        banded = style.several(bands, names, [] if binary else names[:1])
         _expectations(ax, problem, _abscissa(problem, x), shown, banded, level, centre)
-    style.legend(ax)
+        style.legend(ax, "above")
 
 
 def weights(result: Comparison, ax: Axes) -> None:
@@ -125,7 +128,10 @@ def _abscissa(problem: Problem, x: Any) -> pd.Series | None:
             raise InputError(
                 f"x must name a column, or hold a value for each of the {n} rows used."
             )
-        return pd.Series(np.asarray(x), table.index, name=getattr(x, "name", None) or "x")
+        given = pd.Series(np.asarray(x), table.index, name=getattr(x, "name", None) or "x")
+        if given.hasnans or given.dtype.kind in "mM":
+            raise InputError("x must hold numbers or categories, with none missing.")
+        return given
     if _is_series(table):
         return table["tt"]
     if table.columns.empty:
@@ -140,7 +146,7 @@ def _is_series(table: pd.DataFrame) -> bool:
 
 
 def _is_group(column: pd.Series) -> bool:
-    return column.dtype.kind not in "iufM" or column.nunique() <= 2
+    return column.dtype.kind not in "iuf" or column.nunique() <= 2
 
 
 def _groups(table: pd.DataFrame, x: pd.Series) -> pd.Series | None:
@@ -181,7 +187,7 @@ def _expectations(
     _data(ax, problem, x, groups)
     for place, (it, band) in enumerate(zip(shown, expected, strict=True)):
         at = x.iloc[band.index].to_numpy()
-        share = f"{100 * level:g}% of data under {it.name}" if it.name in banded else None
+        share = f"{it.name}, {100 * level:g}% band" if it.name in banded else None
         if groups is None or categorical:
             shift = categorical and 0.4 * (place + 1) / (len(shown) + 1)
             _marks(ax, it, band.assign(x=at + shift if shift else at), centre, share)
@@ -214,12 +220,24 @@ def _curves(ax: Axes, it: Fitted, band: pd.DataFrame, centre: str, share: str | 
         # Neighbours are averaged, which smooths what few replicates of a long data set leave.
         knots = rows["x"].rank(method="min") * _MOST_KNOTS // len(rows)
         curve = rows.drop(columns="by").groupby(knots).mean()
+        x, y = curve["x"].to_numpy(), curve[centre].to_numpy()
+        kept = _corners(x, y, _NOISE * (curve["high"] - curve["low"]).to_numpy())
         name = None if place else style.label(it.name)
-        ax.plot(curve["x"], curve[centre], **style.line(it.index), lw=2, zorder=3, label=name)
+        ax.plot(x[kept], y[kept], **style.line(it.index), lw=2, zorder=3, label=name)
         if share:
             fill: Any = {"color": style.colour(it.index), "alpha": 0.14, "linewidth": 0}
             name = None if place else style.label(share)
             ax.fill_between(curve["x"], curve["low"], curve["high"], **fill, label=name)
+
+
+def _corners(x: np.ndarray, y: np.ndarray, noise: np.ndarray) -> list[int]:
+    """The points of a curve that matter (Douglas and Peucker), so that a line is drawn straight."""
+    excess = np.abs(y - np.interp(x, x[[0, -1]], y[[0, -1]])) - noise
+    split = int(np.argmax(excess))
+    if not (0 < split < len(x) - 1 and excess[split] > 0):
+        return [0, len(x) - 1]
+    left, right = (_corners(x[s], y[s], noise[s]) for s in (np.s_[: split + 1], np.s_[split:]))
+    return left + [split + index for index in right[1:]]
 
 
 def _marks(ax: Axes, it: Fitted, band: pd.DataFrame, centre: str, share: str | None) -> None:

@@ -55,7 +55,7 @@ def bias(result: Regions, ax: Axes, parameter: str | None = None) -> None:
     ax.axhline(0, color=style.GREY, linewidth=0.8, zorder=1)
     style.log_ticks(ax, result.rows["n"])
     style.name_axes(ax, "n", f"bias in {parameter}", "Before and after correction")
-    style.legend(ax, outside=True)
+    style.legend(ax, "beside")
 
 
 def _index(result: Regions, name: str) -> int:

@@ -51,14 +51,20 @@ def name_ticks(axis: Any, names: Iterable[object], **text: Any) -> None:
     axis.set_ticks(range(len(labels)), labels, **PLAIN, **text)
 
 
-def legend(ax: Axes, outside: bool = False) -> None:
-    """A legend where it hides least, or beside the axes if it is long."""
+def legend(ax: Axes, place: str | None = None) -> None:
+    """A legend "above" or "beside" the axes; by default inside them, unless it is long."""
     handles, labels = ax.get_legend_handles_labels()
     if not handles:
         return
-    beside: Any = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
-    place = beside if outside or len(handles) > 6 else {"loc": "best"}
-    made = ax.legend(handles, labels, fontsize="small", edgecolor="none", **place)
+    entry = 0.55 + 0.06 * max(map(len, labels))  # inches, roughly
+    columns = max(int(ax.bbox.width / ax.figure.dpi / entry), 1)
+    places: dict[str, Any] = {
+        "inside": {"loc": "best"},
+        "beside": {"loc": "upper left", "bbox_to_anchor": (1, 1)},
+        "above": {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns},
+    }
+    where = places[place or ("inside" if len(handles) <= 6 else "beside")]
+    made = ax.legend(handles, labels, fontsize="small", edgecolor="none", **where)
     for text in made.get_texts():
         text.set(**PLAIN)
 
