@@ -102,7 +102,7 @@ def _checked_kind(family: Any, link: Any, trials: Any) -> Kind:
         raise unknown("family", family, _FAMILIES)
     links = _FAMILIES[name].links
     if link is not None and link not in links:
-        raise unknown(f"link for the {name} family:", link, links)
+        raise unknown(f"{name} link", link, links)
     if trials is not None and name != "binomial":
         raise InputError("trials is for the binomial family. For an exposure, use offset.")
     return Kind(name, link or links[0])
