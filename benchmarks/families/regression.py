@@ -318,7 +318,7 @@ def grids(n):
     def curve(rise, c):
         return {"a": 0, "b": rise * unit / (np.exp(25 * c) - np.exp(c)), "c": c, "sd": 1}
 
-    cost = {"trials": 2000} if n <= 20 else {"trials": 500, "replicates": 99}
+    cost = {"trials": 2000} if n <= 20 else {"trials": 1000, "replicates": 99}
     yield Grid(
         "no break, one, two",
         {name: models.segmented("t", k) for k, name in enumerate(["none", "one", "two"])},

@@ -61,6 +61,7 @@ def segmented(x: str, breaks: int | Iterable[float], min_length: int = 3, **fixe
         Structure(transform, _mean, settings=count),
         values,
         fit=_fit,
+        probes=_one_break_only if count == 2 and not {"change1", "change2"} & {*values} else None,
         report=_report,
         accept=_accept,
         label=label,
@@ -194,6 +195,19 @@ def _fit(z: Array, design: Design) -> tuple[Params, Array]:
     coef, residuals = frame.project(z - offset)
     sd, maximum = normal_errors.profile(jnp.sum(residuals**2), design)
     return {**breaks, "coef": coef, "sd": sd}, maximum
+
+
+def _one_break_only(params: Params, design: Design) -> list[Params]:
+    """The nearest curve that bends at only one of the two breaks.
+
+    Refits to such a curve put the idle break on either side of the real one, so their mean has
+    two real breaks, and would understate how badly two breaks can lose to one.
+    """
+    hinges, bends = _frame(params, design)[1].triangle[-2:, -2:], params["coef"][-2:]
+    hinges /= jnp.linalg.norm(hinges, axis=0)
+    overlaps = bends @ hinges
+    kept = jnp.argmax(abs(overlaps))
+    return [{**params, "coef": params["coef"].at[-2:].set(overlaps[kept] * hinges[:, kept])}]
 
 
 @jax.jit
