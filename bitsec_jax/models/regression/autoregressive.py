@@ -17,7 +17,7 @@ from jax import Array
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params, checked_fixed
-from bitsec_jax.models import predictor
+from bitsec_jax.models import gaussian, predictor
 from bitsec_jax.models.formula import Formula
 from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Correlation, Structure
@@ -43,6 +43,7 @@ def autoregressive(formula: Formula, fixed: Mapping[str, float], label: str) -> 
         bounds={"ar1": (-1, 1), "sd": (0, None)},
         fit=_fit,
         ordered=True,
+        inspect=_inspect,
         label=label,
         columns=formula.columns,
         response=formula.response,
@@ -63,6 +64,16 @@ def _prepare(formula: Formula, model: Model, table: pd.DataFrame) -> Model:
         "ends": basis[[0, -1]] @ rotation,
     }
     return replace(model, design=replace(model.design, arrays={**model.design.arrays, **arrays}))
+
+
+def _inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
+    notes = gaussian.inspect(model, y, params)
+    if abs(params.get("ar1", 0)) > np.tanh(_GRID[-1] - 1):
+        raise InputError(
+            f"it fits the data perfectly as ar1 nears {params['ar1']:.0f}, so its likelihood has "
+            "no maximum. Add data, or leave this model out."
+        )
+    return notes
 
 
 def _colour(z: Array, params: Params, design: Design) -> Array:

@@ -125,6 +125,7 @@ def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) 
         start={"coef": np.zeros(len(curve.linear)), "shape": np.arcsinh(start / scale), "sd": 1.0},
         bounds={"shape": tuple(np.arcsinh(ends / scale)), "sd": (0, None)},
         design=_with_trials(design, start),
+        simulate=_simulate,
         fit=_fit,
         report=_report,
         accept=_accept,
@@ -149,11 +150,14 @@ def _with_trials(design: Design, start: np.ndarray) -> Design:
     placed = jax.device_put(design)
     positions = np.arcsinh(shapes / design["limits"].scale)
     views = jax.tree.map(lambda *parts: np.stack(parts), *(_view(at, placed) for at in positions))
+    screen = separable.screen(views.offset, views.basis)
+    first = np.argmax(screen["trial_squares"] < np.inf)  # the start, if the curve is defined there
     return _with_arrays(
         design,
-        reference=np.nan_to_num(views.basis[0]),
+        reference=views.basis[first],
+        trial_reference=positions[first],
         trial_shapes=views.shape,
-        **separable.screen(views.offset, views.basis),
+        **screen,
     )
 
 
@@ -211,6 +215,14 @@ def _shape(position: Array, design: Design) -> Array:
 def _mean(params: Params, design: Design) -> Array:
     view = _view_at(params["shape"], design)
     return view.offset + params["coef"] @ view.basis
+
+
+def _simulate(z: Array, params: Params, design: Design) -> Array:
+    # The bias correction can leave the domain of a curve such as log(x - c), which has no stated
+    # bound. The same coordinates at the reference shape are still a curve of this model.
+    defined = jnp.all(jnp.isfinite(_mean(params, design)))
+    shape = jnp.where(defined, params["shape"], design["trial_reference"])
+    return normal_errors.simulate(z, {**params, "shape": shape}, design)
 
 
 @normal_errors.on_response

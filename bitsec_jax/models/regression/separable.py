@@ -13,8 +13,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import Var
+from jax.extend.core import Jaxpr, Var
 
+from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Params
 from bitsec_jax.numerics import levenberg
 from bitsec_jax.numerics.levenberg import Expansion, Minimum
@@ -22,6 +23,7 @@ from bitsec_jax.numerics.orthonormal import Frame, orthonormalise
 
 # The gain in log-likelihood that is not worth another step.
 _TOLERANCE = 1e-9
+_STEPS = {"lt", "le", "gt", "ge", "eq", "ne", "sign", "floor", "ceil", "round", "stop_gradient"}
 
 
 class Curve(NamedTuple):
@@ -51,29 +53,49 @@ def separate(
 def _separate(
     function: Any, names: tuple[str, ...], bounded: tuple[str, ...], structure: Any, types: Any
 ) -> Curve:
+    design = structure.unflatten(types)
+
+    def split(linear: tuple[str, ...]) -> Curve:
+        return Curve(function, linear, tuple(name for name in names if name not in linear))
+
     linear: tuple[str, ...] = ()
     for name in names:
-        trial = (*linear, name)
-        curve = Curve(function, trial, tuple(other for other in names if other not in trial))
-        if name not in bounded and _is_linear(curve, structure.unflatten(types)):
-            linear = trial
-    return Curve(function, linear, tuple(name for name in names if name not in linear))
+        alone = _derivative(split((name,)), design)
+        if alone.outvars[0] not in _reached(alone, alone.invars[1]):
+            raise InputError(
+                f"the curve has no slope in {name}, so it cannot be estimated. Fix it by keyword, "
+                "or replace a step with a steep logistic curve."
+            )
+        if name not in bounded and _is_linear(_derivative(split((*linear, name)), design)):
+            linear += (name,)
+    return split(linear)
 
 
-def _is_linear(curve: Curve, design: Design) -> bool:
-    """Whether the graph of the derivative in the linear parameters is free of their values."""
+def _derivative(curve: Curve, design: Design) -> Jaxpr:
+    """The graph of the derivative in `curve.linear`, from their values and a direction."""
 
     def derivative(linear: Array, direction: Array, shape: Array, design: Design) -> Array:
         return jax.jvp(lambda linear: curve(linear, shape, design), [linear], [direction])[1]
 
     linear = np.zeros(len(curve.linear))
     with jax.disable_jit():  # so that the graph shows the inside of jitted functions
-        graph = jax.make_jaxpr(derivative)(linear, linear, np.zeros(len(curve.shape)), design).jaxpr
-    tainted = {graph.invars[0]}
+        return jax.make_jaxpr(derivative)(linear, linear, np.zeros(len(curve.shape)), design).jaxpr
+
+
+def _reached(graph: Jaxpr, source: Var) -> list[Var]:
+    """The variables that depend on one."""
+    reached = {source}
     for equation in graph.eqns:
-        if any(isinstance(value, Var) and value in tainted for value in equation.invars):
-            tainted.update(equation.outvars)
-    return not (isinstance(graph.outvars[0], Var) and graph.outvars[0] in tainted)
+        if any(isinstance(value, Var) and value in reached for value in equation.invars):
+            reached.update(equation.outvars)
+    return list(reached)
+
+
+def _is_linear(graph: Jaxpr) -> bool:
+    """Whether the parameters' values reach neither the derivative, nor a step that it misses."""
+    reached = _reached(graph, graph.invars[0])
+    steps = [equation.outvars[0] for equation in graph.eqns if equation.primitive.name in _STEPS]
+    return not any(value in reached for value in [*graph.outvars, *steps])
 
 
 def columns(curve: Curve, shape: Array, design: Design) -> tuple[Array, list[Array]]:
