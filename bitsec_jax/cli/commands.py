@@ -79,6 +79,12 @@ def _column_option(name: str, holding: str) -> Callable[[Any], Any]:
 @click.option(
     "--replicates", default=1999, show_default=True, help="Data sets to simulate for each rival."
 )
+@click.option(
+    "--risk",
+    type=float,
+    help="Simulate until each verdict is settled, with this chance that the seed changes it.",
+)
+@click.option("--smooth", is_flag=True, help="Smooth the bootstrap distributions.")
 @click.option("--seed", default=0, show_default=True, help="The same seed gives the same result.")
 @click.option(
     "--negligible",

@@ -11,7 +11,8 @@ import click
 import bitsec_jax as bj
 from bitsec_jax.cli import output, specs
 from bitsec_jax.cli.samples import Reader, Sample
-from bitsec_jax.errors import InputError, listing
+from bitsec_jax.display import conclusions, export
+from bitsec_jax.errors import InputError
 
 _FILE_OPTIONS = ("encoding", "separator", "decimal", "missing", "sheet", "header", "last_row")
 
@@ -31,7 +32,7 @@ def run(files: Sequence[str], report: Path | None, form: str, **given: Any) -> N
         "models": {name: it.model for name, it in candidates.items()},
         "criterion": given["criterion"] or specs.usual_criterion(candidates),
         "negligible": specs.negligible(given["negligible"], candidates),
-        **{name: given[name] for name in ("alpha", "rule", "replicates", "seed")},
+        **{name: given[name] for name in ("alpha", "rule", "replicates", "risk", "smooth", "seed")},
     }
     if len(files) == 1 and reader.by is None:
         if report is not None:
@@ -54,7 +55,8 @@ def _select_one(
             click.echo(f"Note: {note}", err=True)
     diagnosis = _diagnosis(result) if diagnose else None
     if diagnosis is not None:
-        click.echo(_on_fit(result, diagnosis), err=form != "text")
+        said = conclusions.diagnosis(diagnosis, result.alpha, f"The best model, {result.best},")
+        click.echo("\n" + click.wrap_text(" ".join(said), 100), err=form != "text")
     if form == "json":
         _print_json(_as_dict(result, diagnosis))
     elif form == "csv":
@@ -82,24 +84,8 @@ def _diagnosis(result: Any) -> Any:
         return None
 
 
-def _on_fit(result: Any, diagnosis: Any) -> str:
-    p_values, failed = diagnosis.table()["p_value"].dropna(), diagnosis.rejected(result.alpha)
-    checks = listing(
-        f"{check.replace('_', ' ')} (p = {p_values[check]:.2g})"
-        for check in failed or p_values.index
-    )
-    if not failed:
-        return click.wrap_text(f"{result.best} passes the checks of {checks}.", 100)
-    return click.wrap_text(
-        f"Warning: the best model, {result.best}, does not fit: it fails the "
-        f"{'checks' if len(failed) > 1 else 'check'} of {checks}. The error rate assumes that one "
-        "candidate is true, so treat the verdict with caution and consider other models.",
-        100,
-    )
-
-
 def _as_dict(result: Any, diagnosis: Any) -> dict[str, Any]:
-    found = json.loads(result.to_json())
+    found = export.as_dict(result)
     if diagnosis is not None:
         p_values = diagnosis.table()["p_value"].dropna().to_dict()
         found["diagnostics"] = {"p_values": p_values, "rejected": diagnosis.rejected(result.alpha)}

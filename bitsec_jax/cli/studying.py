@@ -37,7 +37,7 @@ def run(
         if out.suffix.lower() not in _FORMATS:
             raise InputError(f"--out must end in .csv or .parquet, or be -, not {out}.")
         output.check_writable(out, [path, data_file, settings.get("checkpoint")])
-    provenance = {"study_file": written}
+    provenance: dict[str, Any] = {"study_file": written}
     if data_file is not None:
         provenance["data_sha256"] = hashlib.sha256(read_bytes(data_file)).hexdigest()
     try:
@@ -145,7 +145,9 @@ def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
 
 def _deliver(result: Any, record: dict[str, Any], out: Path | None) -> None:
     # In every row, so that the record survives filtering and joining, and needs no special reader.
-    table = result.table().assign(record=json.dumps(record, default=str))
+    # Semicolons are escaped, or the CSV writer would guard them with an apostrophe.
+    text = json.dumps(record, default=str).replace(";", r"\u003b")
+    table = result.table().assign(record=text)
     if out == Path("-"):
         click.echo(export.write_csv(table, None), nl=False)
         return

@@ -111,19 +111,33 @@ def _find_header(rows: Rows, numeric: list[int], wanted: Collection[str]) -> int
     for at, row in sample.items():
         block += at - 1 not in rows
         over_numbers = _cells(row, numeric)
-        named = len(set(map(folded, row)).intersection(wanted))
-        labels = {cell for cell in row if cell and not cell.endswith(":")}
         spelt = sum(is_word(cell) and not is_missing_number(cell) for cell in over_numbers)
-        wordy = spelt >= max(1, sum(map(is_number, over_numbers)))
-        wide = len(labels) > width / 2 or (not row[0] and len(labels) == width - 1)
-        if named or (wide and (wordy or not numeric) and not row[0].startswith("##")):
-            words = sum(map(is_word, labels))
-            prose = row[0].startswith("#") or (width == 1 and " " in row[0])
-            scores[at] = (named, len(row) <= 2 * width or "" in row, min(words, width), block)
-            scores[at] += (not prose, -abs(len(labels) - width))
+        wordy = not numeric or spelt >= max(1, sum(map(is_number, over_numbers)))
+        named = len(set(map(folded, row)).intersection(wanted))
+        if named or (wordy and _spans(row, width)):
+            scores[at] = (named, *_likeness(row, width, block))
         if not numeric or (not spelt and over_numbers and _filled(row) >= width):
             break
     return max(scores, key=scores.__getitem__, default=0)
+
+
+def _labels(row: list[str]) -> set[str]:
+    return {cell for cell in row if cell and not cell.endswith(":")}
+
+
+def _spans(row: list[str], width: int) -> bool:
+    """Whether a row could name most columns, or all but one of row numbers. Titles cannot."""
+    count = len(_labels(row))
+    return not row[0].startswith("##") and (count > width / 2 or (count, row[0]) == (width - 1, ""))
+
+
+def _likeness(row: list[str], width: int, block: int) -> tuple[int, ...]:
+    """Marks of a header, strongest first. `block` counts the gaps above, which follow titles."""
+    labels = _labels(row)
+    sentence = len(row) > 2 * width and all(row)  # a title, split at its spaces
+    remark = row[0].startswith("#") or (width == 1 and " " in row[0])
+    words = min(sum(map(is_word, labels)), width)
+    return not sentence, words, block, not remark, -abs(len(labels) - width)
 
 
 def _titles(body: Rows, numeric: list[int]) -> list[int]:
