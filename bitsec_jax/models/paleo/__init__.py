@@ -7,7 +7,7 @@ of a shift, and `shift1` the number of samples before it.
 """
 
 from bitsec_jax.model import Model
-from bitsec_jax.models.paleo import adaptation, shifts, spectral
+from bitsec_jax.models.paleo import adaptation, shifts, single
 from bitsec_jax.models.paleo.regimes import GRW, STASIS, URW, Regime
 
 __all__ = [  # noqa: RUF022
@@ -26,22 +26,22 @@ __all__ = [  # noqa: RUF022
 
 def strict_stasis(*, pool: bool | int = True, **fixed: float) -> Model:
     """No change beyond sampling error: theta."""
-    return spectral.build("strict_stasis", Regime("theta"), pool, fixed)
+    return single.build("strict_stasis", Regime("theta"), pool, fixed)
 
 
 def stasis(*, pool: bool | int = True, **fixed: float) -> Model:
     """Independent fluctuation about a constant level: theta, omega."""
-    return spectral.build("stasis", STASIS, pool, fixed)
+    return single.build("stasis", STASIS, pool, fixed)
 
 
 def urw(*, pool: bool | int = True, **fixed: float) -> Model:
     """Unbiased random walk: anc, vstep."""
-    return spectral.build("urw", URW, pool, fixed)
+    return single.build("urw", URW, pool, fixed)
 
 
 def grw(*, pool: bool | int = True, **fixed: float) -> Model:
     """General random walk, a walk with a trend: anc, mstep, vstep."""
-    return spectral.build("grw", GRW, pool, fixed)
+    return single.build("grw", GRW, pool, fixed)
 
 
 def ou(*, pool: bool | int = True, **fixed: float) -> Model:

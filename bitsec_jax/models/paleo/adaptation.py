@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -17,11 +18,14 @@ from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models.paleo import family, kalman, search
 from bitsec_jax.models.paleo.kalman import Link
 from bitsec_jax.models.paleo.series import Samples, in_time_order
+from bitsec_jax.models.paleo.spectrum import Grid, factor
 
 _COORDINATES = {"anc": "anc", "vstep": "spread", "theta": "end", "alpha": "pull"}
 # The ends of the ridges, as alpha times the duration and alpha times the least gap.
 _WEAKEST, _STRONGEST = 1e-9, 30.0
-_ALPHAS, _SPREADS = 16, 12
+_ALPHAS, _SPREADS = 20, 48
+# The grid's largest spread, in sampling variances. Newton's method goes on beyond it.
+_LARGEST = 1e10
 _STARTS = 2
 
 
@@ -80,16 +84,45 @@ def _alpha_limits(design: Design) -> tuple[Any, Any]:
 
 
 def build(pool: bool | int, fixed: Mapping[str, float]) -> Model:
-    model = family.fossil_model("ou", list(_COORDINATES), Adaptation(), fit, _bound, pool, fixed)
+    model = family.fossil_model("ou", list(_COORDINATES), Adaptation(), fit, _factor, pool, fixed)
     names = tuple(name for name in _COORDINATES if name not in model.design.fixed)
     start = {_COORDINATES[name]: 0.5 if name == "alpha" else 0.0 for name in names}
     return replace(model, start=start, names=names, report=report, accept=accept, inspect=inspect)
 
 
-def _bound(model: Model) -> Model:
-    pulls = tuple(_pull(alpha, model.design) for alpha in _alpha_limits(model.design))
-    bounds = {"spread": (0, None), "pull": pulls}
-    return replace(model, bounds=bounds, workspace=4 * _ALPHAS * _SPREADS)
+def _factor(model: Model) -> Model:
+    """Lay out the grid in x = log(1 + spread / unit) and log(1 + alpha * duration)."""
+    design = model.design
+    limits, unit, duration = _alpha_limits(design), design["units"]["spread"], design["duration"]
+    weakest, strongest = np.log1p(np.multiply(limits, duration))
+    # Strongest first, so that a plateau of ties resolves to the end of the ridge.
+    rows = np.linspace(strongest, weakest, _ALPHAS)
+    if "alpha" in design.fixed:
+        rows = np.log1p([design.fixed["alpha"] * duration])
+    spacing = np.log1p(_LARGEST * design["typical_error"] / unit) / (_SPREADS - 1)
+    spreads = unit * np.expm1(spacing * np.arange(_SPREADS))
+    tables = [_row(alpha, spreads, design) for alpha in np.expm1(rows) / duration]
+    model = family.with_arrays(
+        model,
+        alphas=rows,
+        spacing=spacing,
+        box=np.array([[[0], [weakest]], [[np.inf], [strongest]]]),
+        tables=jax.tree.map(lambda *parts: np.stack(parts), *tables),
+    )
+    bounds = {"spread": (0, None), "pull": tuple(_pull(alpha, design) for alpha in limits)}
+    return replace(model, bounds=bounds, workspace=_ALPHAS * max(len(design["order"]) // 2, 24))
+
+
+def _row(alpha: float, spreads: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray, Grid]:
+    """At one alpha: the contrasts, their expected values, and the grid of spreads."""
+    time, fixed = design["samples"].time[: design.n], design.fixed
+    gathered = -np.expm1(-2 * alpha * np.minimum.outer(time, time)) / (2 * alpha)
+    kernel = gathered * np.exp(-alpha * np.abs(time - time[:, None]))
+    columns = {"anc": np.exp(-alpha * time), "theta": -np.expm1(-alpha * time)}
+    spectrum = factor([columns[name] for name in columns if name not in fixed], kernel, design)
+    offset = sum(fixed.get(name, 0.0) * column for name, column in columns.items())
+    vsteps = np.broadcast_to(fixed.get("vstep", spreads / kernel[-1, -1]), spreads.shape)
+    return spectrum.contrasts, spectrum.contrasts[:, : design.n] @ offset, Grid.of(spectrum, vsteps)
 
 
 def report(params: Params, design: Design) -> list[Any]:
@@ -129,22 +162,17 @@ def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
-    """Search x = log(1 + spread / unit) and log(1 + alpha * duration): a grid, then Newton."""
-    y, unit, duration = in_time_order(y, design), design["units"]["spread"], design["duration"]
-    low, high = (jnp.log1p(alpha * duration) for alpha in _alpha_limits(design))
-
-    def lanes(x: Any, which: Any = None) -> Params:
-        return {"spread": unit * jnp.expm1(x[0]), "pull": _pull(jnp.expm1(x[1]) / duration, design)}
-
-    # Strongest first, so that a plateau of ties resolves to the end of the ridge.
-    alphas = jnp.linspace(high, low, _ALPHAS)
-    top = 4 * jnp.max(design["samples"].real * (y - y[0]) ** 2)
-    spacing = search.grid_spacing(top, unit, _SPREADS)
-    grid = spacing * np.tile(np.arange(_SPREADS), _ALPHAS), jnp.repeat(alphas, _SPREADS)
-    table = kalman.profile(lanes(grid), y, design)[0].reshape(_ALPHAS, _SPREADS)
-    spreads, deviance = search.valley(table, spacing)
-    ranked = jnp.pad(deviance + search.TIE_BREAK * np.arange(_ALPHAS), 1, constant_values=jnp.inf)
+    y, (contrasts, expected, grids) = in_time_order(y, design), design["tables"]
+    table = jax.vmap(Grid.deviances)(grids, (contrasts @ y - expected) ** 2)
+    spreads, deviance = search.valley(table, design["spacing"])
+    ranked = deviance + search.TIE_BREAK * np.arange(len(deviance))
+    ranked = jnp.pad(ranked, 1, constant_values=jnp.inf)
     is_valley = ranked[1:-1] <= jnp.minimum(ranked[:-2], ranked[2:])
-    chosen = search.lowest(jnp.where(is_valley, deviance, deviance + 2), _STARTS)
-    box = jnp.array([[0.0], [low]]), jnp.array([[jnp.inf], [high]])
-    return search.descend(lanes, jnp.stack([spreads, alphas])[:, chosen], box, y, design)
+    chosen = search.lowest(jnp.where(is_valley, deviance, jnp.inf), _STARTS)
+
+    def lanes(x: Array, which: np.ndarray) -> Params:
+        spread, alpha = design["units"]["spread"] * jnp.expm1(x[0]), jnp.expm1(x[1])
+        return {"spread": spread, "pull": _pull(alpha / design["duration"], design)}
+
+    start = jnp.stack([spreads, design["alphas"]])[:, chosen]
+    return search.descend(lanes, start, design["box"], y, design)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from bitsec_jax.model import Design, Params
@@ -54,7 +55,9 @@ class Filter(NamedTuple):
     def advance(self, link: Link, values: Sequence[Any]) -> "Filter":
         total, gain = link.update(self.variance)
         expected = link.decay * self.states
-        errors = jnp.stack([jnp.broadcast_to(value, gain.shape) for value in values]) - expected
+        # XLA vectorises this sum, but not a `stack`.
+        slots = np.eye(len(values))[..., None]
+        errors = sum(slot * value for slot, value in zip(slots, values, strict=True)) - expected
         return Filter(
             gain * link.error,
             expected + gain * errors,

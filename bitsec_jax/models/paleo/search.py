@@ -5,7 +5,7 @@ the deviance is equally smooth at every size.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,11 +24,6 @@ _TOLERANCE = 1e-7
 _MOST_STEPS = 40
 
 
-def grid_spacing(top: Array, unit: Array, points: int) -> Array:
-    """The spacing in x of a grid from zero to the variance `top`."""
-    return jnp.log(3 + top / unit) / (points - 1)
-
-
 def valley(table: Array, spacing: Array) -> tuple[Array, Array]:
     """Where each row of deviances is lowest, between its grid points, and how low.
 
@@ -38,8 +33,9 @@ def valley(table: Array, spacing: Array) -> tuple[Array, Array]:
     best = jnp.argmin(table, axis=-1)
     middle = jnp.clip(best, 1, table.shape[-1] - 2)
     left, centre, right = jnp.take_along_axis(table, middle[:, None] + np.arange(-1, 2), -1).T
-    c = (left - 2 * centre + right) / (2 * jnp.cosh(spacing) - 2)
-    b = ((right - left) / 2 + c * jnp.sinh(spacing)) / spacing
+    ratio = jnp.exp(spacing)
+    c = (left - 2 * centre + right) * ratio / (ratio - 1) ** 2
+    b = (centre - left + c * (ratio - 1)) / spacing
     offset = jnp.log(c / b)
     inside = (c > 0) & (jnp.abs(offset) < spacing)
     return (
@@ -51,9 +47,10 @@ def valley(table: Array, spacing: Array) -> tuple[Array, Array]:
 
 
 def lowest(values: Array, count: int) -> Array:
-    """The indices of the `count` lowest values, the earliest first among ties."""
-    values = values + TIE_BREAK * jnp.arange(len(values))
-    return jax.lax.top_k((values.min() - values).astype(jnp.float32), min(count, len(values)))[1]
+    """The indices of the lowest finite values, the earliest first among ties, repeated if few."""
+    values = values + TIE_BREAK * np.arange(len(values))
+    merits, best = jax.lax.top_k((values.min() - values).astype("f4"), min(count, len(values)))
+    return jnp.where(merits > -jnp.inf, best, best[0])
 
 
 class _Descent(NamedTuple):
@@ -69,9 +66,9 @@ class _Descent(NamedTuple):
 
 
 def descend(
-    lanes: Callable[[Array, Array], Params],
+    lanes: Callable[[Array, np.ndarray], Params],
     start: Array,
-    box: tuple[Array, Array],
+    box: Any,
     y: Array,
     design: Design,
 ) -> tuple[Params, Array]:
@@ -108,10 +105,11 @@ def descend(
         start, unknown, coefficients, jnp.zeros((5, count)), 0 * start, jnp.ones(count), 0
     )
     end = jax.lax.while_loop(unfinished, advance, first)
-    best = jnp.argmin(end.deviance + TIE_BREAK * np.arange(count))
     params = {**lanes(end.x, np.arange(count)), **end.coefficients}
-    deviance = jnp.where(end.deviance[best] < jnp.inf, end.deviance[best], jnp.nan)
-    return {name: values[best] for name, values in params.items()}, -deviance / 2
+    fits = jnp.stack([end.deviance, *params.values()])
+    deviance, *values = fits[:, jnp.argmin(end.deviance + TIE_BREAK * np.arange(count))]
+    loglik = jnp.where(deviance < jnp.inf, -deviance / 2, jnp.nan)
+    return dict(zip(params, values, strict=True)), loglik
 
 
 def _slopes(around: Array) -> Array:

@@ -11,7 +11,7 @@ import pandas as pd
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Reduction
 
-MOST_SAMPLES = 2000
+MOST_SAMPLES = 1000
 _LEAST_CAPACITY = 16
 # A sampling variance of zero becomes this share of the smallest other one. That keeps every
 # division finite, and is lost in rounding wherever the likelihood has a maximum.

@@ -74,7 +74,8 @@ def _allow(model: Model) -> Model:
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
     y, process = in_time_order(y, design), design.options
     names = process.variances
-    spacings = [search.grid_spacing(_top(v, y, design), design["units"][v], _GRID) for v in names]
+    # The grids reach as far as these data could need.
+    spacings = [jnp.log(3 + _top(v, y, design) / design["units"][v]) / (_GRID - 1) for v in names]
     grids = {
         name: design["units"][name] * jnp.expm1(spacing * np.arange(_GRID))
         for name, spacing in zip(names, spacings, strict=True)
@@ -91,14 +92,12 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
         (x0, low0), (x1, low1) = map(search.valley, tables, spacings)
         start, deviance = jnp.stack([x0, x1]), low0 + low1 - overlap
     chosen = search.lowest(jnp.where(design["shifts"], deviance, jnp.inf), _STARTS)
-    chosen = jnp.where(design["shifts"][chosen], chosen, jnp.argmax(design["shifts"]))
 
-    def lanes(x: Array, which: Array) -> Params:
+    def lanes(x: Array, which: np.ndarray) -> Params:
         variances = {name: design["units"][name] * jnp.expm1(x[i]) for i, name in enumerate(names)}
         return {**variances, "shift1": (chosen[which] + process.minb).astype(float)}
 
-    box = jnp.zeros((2, 1)), jnp.full((2, 1), jnp.inf)
-    return search.descend(lanes, start[:, chosen], box, y, design)
+    return search.descend(lanes, start[:, chosen], (0.0, np.inf), y, design)
 
 
 def _top(name: str, y: Array, design: Design) -> Array:

@@ -1,0 +1,71 @@
+"""A basis in which a covariance S + v K is diagonal for every process variance v.
+
+The design is the same in every replicate, so the host finds once the contrasts that ignore the
+mean and diagonalise both S and K. The deviance on a whole grid of v is then one matrix product.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bitsec_jax.model import Design
+from bitsec_jax.models.paleo.kalman import LOG_TWO_PI
+
+
+class Diagonal(NamedTuple):
+    """The variances of uncorrelated combinations of the samples: from S, and from K."""
+
+    error: Any
+    process: Any
+
+    def at(self, variance: Any) -> Any:
+        return self.error + variance * self.process
+
+
+class Spectrum(NamedTuple):
+    """Contrasts and their variances. The determinant needs those of a `whole` basis."""
+
+    contrasts: Any
+    of_contrasts: Diagonal
+    whole: Diagonal
+    constant: Any  # the part of the deviance that depends on neither the data nor v
+
+
+class Grid(NamedTuple):
+    """A row for each process variance."""
+
+    weights: Any
+    log_det: Any
+
+    @classmethod
+    def of(cls, spectrum: Spectrum, variances: np.ndarray) -> "Grid":
+        log_det = np.log(spectrum.whole.at(variances[:, None])).sum(axis=1) + spectrum.constant
+        return cls(1 / spectrum.of_contrasts.at(variances[:, None]), log_det)
+
+    def deviances(self, squared_contrasts: Any) -> Any:
+        return self.weights @ squared_contrasts + self.log_det
+
+
+def factor(columns: Sequence[np.ndarray], kernel: np.ndarray, design: Design) -> Spectrum:
+    """The spectrum for a mean with these columns and for K, padded as the series is."""
+    n, capacity = design.n, len(design["order"])
+    error = design["samples"].error[:n]
+    # Neither S nor K need be invertible, so whiten by a mixture of the two.
+    metric = np.diag(error) + kernel * design["typical_error"] / kernel.max()
+
+    def diagonalise(rows: np.ndarray) -> tuple[np.ndarray, Diagonal]:
+        rows = np.linalg.solve(np.linalg.cholesky(rows @ metric @ rows.T), rows)
+        rows = np.linalg.eigh(rows @ kernel @ rows.T)[1].T @ rows
+        process, padding = np.sum(rows @ kernel * rows, axis=1), (0, capacity - len(rows))
+        return rows, Diagonal(
+            np.pad(rows**2 @ error, padding, constant_values=1), np.pad(process.clip(0), padding)
+        )
+
+    complete = np.linalg.qr(np.reshape(columns, (len(columns), n)).T, "complete")[0]
+    contrasts, of_contrasts = diagonalise(complete.T[len(columns) :])
+    basis, whole = diagonalise(np.eye(n))
+    contrasts = np.pad(contrasts, ((0, capacity - len(contrasts)), (0, capacity - n)))
+    return Spectrum(
+        contrasts, of_contrasts, whole, n * LOG_TWO_PI - 2 * np.linalg.slogdet(basis)[1]
+    )
