@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
@@ -49,6 +50,19 @@ class Trials(NamedTuple):
                 yield part, self.take(np.resize(part, size or len(part)))
 
 
+def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Any, Any, Any]:
+    """The models or their reduction, the summary of y that they fit, and their device copies."""
+    shortcut = None if whole_data else models[0].reduce
+    shared = shortcut is not None and all(model.reduce is shortcut for model in models)
+    reduction = shortcut(models) if shortcut and shared else None
+    reduced, summarise = reduction or (models, np.asarray)
+    return reduced, summarise, jax.device_put(list(reduced))
+
+
+_remembered = lru_cache(maxsize=4)(_reduce)
+_MOST_REMEMBERED = 20_000  # observations
+
+
 @dataclass(frozen=True)
 class Contest:
     """Candidates, each with its scorer. `models` may end with one more, which only simulates."""
@@ -73,13 +87,12 @@ class Contest:
         whole_data: bool = False,
     ) -> "Contest":
         """Take the models' shortcut if they share one, and lay the work out."""
-        shortcut = models[0].reduce
-        shared = shortcut and not whole_data and all(m.reduce is shortcut for m in models)
-        models, summarise = (shared and shortcut and shortcut(models)) or (models, np.asarray)
-        layout = batching.plan(models, replicates, batch, spread)
-        everywhere = layout.mesh and NamedSharding(layout.mesh, PartitionSpec())
-        placed = jax.device_put(list(models), everywhere)
-        return cls(models, scorers, preference or kernels.lowest, layout, summarise, placed)
+        reduce = _remembered if models[0].n <= _MOST_REMEMBERED else _reduce
+        reduced, summarise, placed = reduce(tuple(models), whole_data)
+        layout = batching.plan(reduced, replicates, batch, spread)
+        if layout.mesh:
+            placed = jax.device_put(placed, NamedSharding(layout.mesh, PartitionSpec()))
+        return cls(reduced, scorers, preference or kernels.lowest, layout, summarise, placed)
 
     def run(self, kernel: Callable[..., Any], shared: Any, *of_trials: Any) -> Any:
         return kernel(self.layout.mesh, shared, *of_trials)

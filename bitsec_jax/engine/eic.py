@@ -1,4 +1,4 @@
-"""EIC (Ishiguro, Sakamoto and Kitagawa): AIC with a penalty from a parametric bootstrap."""
+"""EIC: AIC with a penalty from a parametric bootstrap."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -15,7 +15,7 @@ BATCH = 128
 
 
 def is_settled(hits: int, drawn: int, alpha: float, risk: float) -> bool:
-    """Whether alpha lies outside Robbins's (1970) confidence sequence for the p-value.
+    """Whether alpha lies outside Robbins's confidence sequence for the p-value.
 
     However often one looks, the true p-value ever falls outside it with probability `risk`.
     """

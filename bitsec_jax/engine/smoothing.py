@@ -8,7 +8,7 @@ from bitsec_jax.engine.kernels import TIE, kernel
 
 
 def bandwidth(delta: Array) -> Array:
-    """Azzalini's (1981) width for a tail probability, 0.5 sd n^(-1/3)."""
+    """0.5 sd n^(-1/3): narrow, because a wide kernel biases a tail probability."""
     finite = jnp.isfinite(delta)
     return jnp.nan_to_num(0.5 * jnp.std(delta, where=finite) * jnp.sum(finite) ** (-1 / 3))
 

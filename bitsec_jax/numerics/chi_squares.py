@@ -10,7 +10,7 @@ from jax import Array
 _REACH = 5.5
 _DEGREE = 28
 
-# Abate and Whitt's (1995) Euler method: an error of about exp(-_DAMPING).
+# Abate and Whitt's Euler method: an error of about exp(-_DAMPING).
 _DAMPING = 20.0
 _TERMS = 60
 _AVERAGED = 12

@@ -20,7 +20,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 
 def threefry(key: Any, counter: Any) -> tuple[Any, Any]:
-    """Threefry-2x32-20 (Salmon et al. 2011) of `(0, counter)`, on NumPy or JAX uint32 arrays."""
+    """Threefry-2x32-20 of `(0, counter)`, on NumPy or JAX uint32 arrays."""
     first, second = key[..., 0], key[..., 1]
     schedule = (first, second, first ^ second ^ _PARITY)
     left, right = first, counter + second

@@ -12,12 +12,13 @@ from jax import Array
 
 from bitsec_jax.engine.method import held_inside
 from bitsec_jax.errors import InputError, listing
-from bitsec_jax.model import Model, Params
+from bitsec_jax.model import Model, Params, bind
 from bitsec_jax.numerics.lbfgs import maximise
 from bitsec_jax.numerics.random import as_key
 from bitsec_jax.result import Result
 from bitsec_jax.selection import data as inputs
 from bitsec_jax.selection import options
+from bitsec_jax.selection.tables import as_table
 from bitsec_jax.selection.truths import checked_params
 
 Finding = tuple[str, bool | None, str]
@@ -67,7 +68,7 @@ def check_model(
         n, data: the size of a data set, or a table of covariates.
     """
     n = options.whole("n", n, 1, 100_000)
-    table = inputs.as_table(pd.DataFrame(index=range(n)) if data is None else data)
+    table = as_table(pd.DataFrame(index=range(n)) if data is None else data)
     (bound,) = inputs.bind_for_study(inputs.checked_models({"model": model}, 1), table).values()
     truth = dict(bound.start) if params is None else checked_params(bound, params)
     words = np.random.SeedSequence(options.checked_seed(seed)).generate_state(6 * _REPLICATES)
@@ -163,7 +164,7 @@ def _total_probability(model: Model, table: pd.DataFrame, truth: Params, keys: A
     check = "loglik has its constants"
     try:
         traced = inputs.traced_models({"model": model}, table[:1])["model"]
-        single = inputs.bind(traced, table[:1])
+        single = bind(traced, table[:1])
         draws = np.sort(np.asarray(_simulate(single, keys, truth))[:, 0])
     except (InputError, TypeError, ValueError, IndexError):
         return check, None, "not checked: the model cannot describe a single observation."

@@ -1,18 +1,29 @@
 """The user's response and covariates, checked once and tied to the models."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bitsec_jax.errors import InputError, blaming, listing, unknown
+from bitsec_jax.errors import InputError, blaming, listing
 from bitsec_jax.model import Model, bind
 from bitsec_jax.selection.own_models import with_traced_columns
+from bitsec_jax.selection.tables import (
+    Covariates,
+    as_column,
+    as_table,
+    check_size,
+    column_of,
+    numbers,
+    plain_column,
+    refuse_infinite,
+)
 
-MOST_OBSERVATIONS = 10_000_000
 MOST_MODELS = 200
+_MOST_REMEMBERED = 20_000  # rows
 
 
 @dataclass(frozen=True)
@@ -46,54 +57,6 @@ def checked_models(models: Any, least: int = 2) -> dict[str, Model]:
     return dict(models)
 
 
-def as_table(data: Any) -> pd.DataFrame:
-    """A pandas table from pandas, Polars or a mapping of columns, with rows numbered from 1."""
-    if not isinstance(data, pd.DataFrame):
-        if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-            kind = type(data).__name__
-            raise InputError(f"data must be a DataFrame or a mapping of columns, not a {kind}.")
-        names = data if isinstance(data, Mapping) else data.columns
-        columns = {name: _as_column(data[name], f"Column {name!r}") for name in names}
-        if len({len(column) for column in columns.values()}) > 1:
-            lengths = listing(f"{name} has {len(column)}" for name, column in columns.items())
-            raise InputError(f"The columns of data differ in length: {lengths}.")
-        data = pd.DataFrame(columns)
-    check_size(len(data))
-    if data.index.name == "row" and data.index.is_unique:  # a file's rows, for the messages
-        return data
-    return data.set_axis(pd.RangeIndex(1, len(data) + 1))
-
-
-def resizer(table: pd.DataFrame) -> Callable[[int], pd.DataFrame]:
-    """A function from n to a table that repeats or thins these rows evenly, in their order."""
-    return lambda n: table.iloc[(2 * np.arange(n) + 1) * len(table) // (2 * n)]
-
-
-def check_size(n: int) -> None:
-    if n > MOST_OBSERVATIONS:
-        raise InputError(f"{n:,} observations are more than the limit of {MOST_OBSERVATIONS:,}.")
-
-
-def _as_column(values: Any, what: str) -> pd.Series:
-    if not isinstance(values, pd.Series | pd.Categorical | np.ma.MaskedArray):
-        values = np.asarray(values, object if isinstance(values, list | tuple) else None)
-    if values.ndim != 1:
-        raise InputError(f"{what} must be one-dimensional, but has the shape {values.shape}.")
-    return pd.Series(values).infer_objects().reset_index(drop=True)
-
-
-def numbers(column: pd.Series, what: str) -> pd.Series:
-    """A column as floats, or an error that names the first cell that is not a number."""
-    if column.dtype.kind in "biuf":
-        return column.astype(float)
-    converted = pd.to_numeric(column.astype(object), errors="coerce")
-    wrong = column.notna() & (converted.isna() | (column.dtype.kind == "c"))
-    if wrong.any():
-        row = wrong.idxmax()
-        raise InputError(f"{what} must hold numbers, but row {row} is {column[row]!r}.")
-    return converted.astype(float)
-
-
 def prepare(y: Any, models: dict[str, Model], data: Any) -> Problem:
     """Check the data, drop incomplete rows for all models alike, and bind the models."""
     response, table = _response(y, models, data)
@@ -120,7 +83,7 @@ def _response(y: Any, models: dict[str, Model], data: Any) -> tuple[pd.Series, p
     if isinstance(y, str):
         if table is None:
             raise InputError(f"y is the name {y!r}, so give the table that holds it as data.")
-        response = _column(table, y)
+        response = column_of(table, y)
         for name, model in models.items():
             if model.response not in (None, y) and model.response in table:
                 raise InputError(
@@ -128,7 +91,7 @@ def _response(y: Any, models: dict[str, Model], data: Any) -> tuple[pd.Series, p
                     "Models can be compared only on the same response."
                 )
     else:
-        response = _as_column(y, "y").rename("y")
+        response = as_column(y, "y").rename("y")
         check_size(len(response))
         if table is None or table.columns.empty:
             table = pd.DataFrame(index=response.index + 1)
@@ -136,14 +99,6 @@ def _response(y: Any, models: dict[str, Model], data: Any) -> tuple[pd.Series, p
             raise InputError(f"y has {len(response)} values, but data has {len(table)} rows.")
         response.index = table.index
     return numbers(response, str(response.name)), table
-
-
-def _column(table: pd.DataFrame, name: str) -> pd.Series:
-    if name not in table:
-        raise unknown("column", name, table.columns)
-    if table[name].ndim > 1:
-        raise InputError(f"Several columns are named {name!r}. Rename all but one.")
-    return table[name]
 
 
 def traced_models(models: dict[str, Model], table: pd.DataFrame) -> dict[str, Model]:
@@ -158,7 +113,7 @@ def covariates(models: dict[str, Model], table: pd.DataFrame) -> pd.DataFrame:
         for column in model.columns or ():
             if table.columns.empty:
                 raise InputError(f"{name!r} needs the column {column!r}: give a table as data.")
-            columns[column] = _plain(_column(table, column))
+            columns[column] = plain_column(column_of(table, column))
     return pd.DataFrame(columns, index=table.index)
 
 
@@ -167,29 +122,10 @@ def bind_for_study(models: dict[str, Model], table: pd.DataFrame) -> dict[str, M
     models = traced_models(models, table)
     table = covariates(models, table)
     for name, column in table.items():
-        _refuse_infinite(column)
+        refuse_infinite(column)
         if column.hasnans:
             raise InputError(f"{name} is missing in row {column.isna().idxmax()}. Remove that row.")
     return bind_all(models, table)
-
-
-def _plain(column: pd.Series) -> pd.Series:
-    kind = column.dtype.kind
-    if kind in "mM":
-        raise InputError(
-            f"Column {column.name!r} holds dates or durations. Turn it into numbers, such as days "
-            "since the first, or into text if its values are categories."
-        )
-    if kind == "f" or (kind in "biu" and column.hasnans):
-        return column.astype(float)
-    if kind in "biu":
-        return column.astype(bool if kind == "b" else int)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    held = pd.api.types.infer_dtype(column)
-    if held == "string":
-        return column.astype("category")
-    return numbers(column, f"Column {column.name!r} mixes text and numbers. It")
 
 
 def _complete_rows(
@@ -198,7 +134,7 @@ def _complete_rows(
     missing = np.zeros(len(response), bool)
     gaps = []
     for column in [response, *(column for _, column in table.items())]:
-        _refuse_infinite(column)
+        refuse_infinite(column)
         if column.hasnans:
             missing |= column.isna().to_numpy()
             gaps.append(column.name)
@@ -214,28 +150,31 @@ def _complete_rows(
     return ~missing, [f"Dropped {rows} for all models: a value of {where} is missing."]
 
 
-def _refuse_infinite(column: pd.Series) -> None:
-    if column.dtype.kind == "f" and (infinite := np.isinf(column.to_numpy())).any():
-        row = column.index[infinite][0]
-        raise InputError(f"{column.name} is infinite in row {row}. Correct or remove that row.")
-
-
 def bind_all(models: dict[str, Model], table: pd.DataFrame) -> dict[str, Model]:
     """Bind each model to the table, and refuse a set that cannot be compared on it."""
     if len(table) == 0:
         raise InputError("There are too few observations: no complete row is left.")
     for name in table.select_dtypes("category"):
         table = table.assign(**{str(name): table[name].cat.remove_unused_categories()})
-    bound = {}
+    bound, covariates = {}, Covariates(table)
+    binder = _bind if len(table) > _MOST_REMEMBERED else _remembered
     for name, model in models.items():
         with blaming(name):
-            bound[name] = bind(model, table)
+            bound[name] = binder(model, covariates)
     if large := [f"{name!r} (k = {m.k:.0f})" for name, m in bound.items() if m.k > len(table)]:
         raise InputError(
             f"There are too few observations: {len(table)}, fewer than the parameters of "
             f"{listing(large)}. Add data or leave those models out."
         )
     return bound
+
+
+def _bind(model: Model, covariates: Covariates) -> Model:
+    return bind(model, covariates.table)
+
+
+# Factoring a design can take longer than its bootstrap, and users try many responses on one.
+_remembered = lru_cache(maxsize=32)(_bind)
 
 
 def check_comparable(models: Mapping[str, Model]) -> None:

@@ -90,7 +90,13 @@ def _trace(model: Model) -> np.dtype:
     """Trace the triple, and return the type of what it simulates."""
     n, key = model.design.n, as_key(np.zeros(2, np.uint32))
     with explaining("simulate"):
-        simulated = jax.eval_shape(model.sample, key, model.start)
+        program, simulated = jax.make_jaxpr(model.sample, return_shape=True)(key, model.start)
+    steps = program.jaxpr.eqns
+    if not any(used is program.jaxpr.invars[0] for step in steps for used in step.invars):
+        raise InputError(
+            "simulate does not use its key, so every replicate would be the same. Draw with "
+            "jax.random, as in jax.random.normal(key, (design.n,)), and not with NumPy."
+        )
     if (shape := getattr(simulated, "shape", type(simulated).__name__)) != (n,):
         raise InputError(f"simulate must return design.n = {n} values, but returned {shape}.")
     y = jax.ShapeDtypeStruct((n,), float)

@@ -10,7 +10,8 @@ import pandas as pd
 import bitsec_jax
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.result import Result
-from bitsec_jax.selection.data import Problem, resizer
+from bitsec_jax.selection.data import Problem
+from bitsec_jax.selection.tables import resizer
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -16,8 +16,9 @@ from bitsec_jax.evidence import pair_rules
 from bitsec_jax.model import Model, Params
 from bitsec_jax.selection import data, options, scoring
 from bitsec_jax.selection.rivals import contains
+from bitsec_jax.selection.tables import Covariates
 from bitsec_jax.selection.truths import checked_params
-from bitsec_jax.studies.setup import Covariates, Setup
+from bitsec_jax.studies.setup import Setup
 
 _PILOT = 200  # data sets drawn to see how the models fit one another
 

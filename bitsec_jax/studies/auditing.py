@@ -61,7 +61,7 @@ def audit(
     if more:
         raise InputError("audit takes one n, not a list.")
     typical, (criterion,) = for_each_truth(setup, around, "around"), setup.criteria
-    runner = Runner(setup, ["audit", covariates.id, typical], checkpoint, executor, progress)
+    runner = Runner(setup, ["audit", covariates.table, typical], checkpoint, executor, progress)
     arena = runner.counter.arena(Cell(covariates, next(iter(typical)), {}, criterion, ()))
     tables = []
 

@@ -73,7 +73,7 @@ class Checkpoint:
         with self.path.open("rb") as file:
             for line in file:
                 entry = _parse(line)
-                if not found and not (entry == {} and header.startswith(line.strip())):
+                if not found and not header[:-2].startswith(line.strip()):
                     self._check(entry)
                     found = True
                 elif entry.get("study") == self.study and "counts" in entry:

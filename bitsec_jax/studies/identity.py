@@ -31,8 +31,12 @@ def _plain(value: Any, seen: tuple[Any, ...]) -> Any:
         case Model():
             own = [value.start, value.bounds, value.support, value.discrete]
             return _plain([value.label or own, list(_users_functions(value))], seen)
+        case object(id=str() as known):  # a cell
+            return known
         case pd.DataFrame():
-            columns = [[str(name), _levels(x), x.astype(str).tolist()] for name, x in value.items()]
+            columns = [
+                [str(name), _levels(x), _plain(x.tolist(), seen)] for name, x in value.items()
+            ]
             return [len(value), columns]
         case Mapping():
             return sorted([str(name), _plain(item, seen)] for name, item in value.items())

@@ -13,7 +13,7 @@ from bitsec_jax.engine import rules
 from bitsec_jax.errors import InputError, listing
 from bitsec_jax.model import Model
 from bitsec_jax.selection import options as checks
-from bitsec_jax.selection.data import MOST_OBSERVATIONS, as_table, resizer
+from bitsec_jax.selection.tables import MOST_OBSERVATIONS, as_table, resizer
 from bitsec_jax.studies.results import SampleSize
 from bitsec_jax.studies.running import Runner
 from bitsec_jax.studies.setup import Cell, Setup, covariates_for, sweep, swept
@@ -51,7 +51,7 @@ def sample_size(
     sizes = [checks.whole("n", size, 1, MOST_OBSERVATIONS) for size in swept("n", n or 20_000)]
     least, most = min(sizes) if len(sizes) > 1 else min(5, *sizes), max(sizes)
     covariates = data if data is None or callable(data) else resizer(as_table(data))
-    question = ["sample_size", truth, params, covariates_for(least, covariates)[0].id]
+    question = ["sample_size", truth, params, covariates_for(least, covariates)[0].table]
     runner = Runner(setup, question, checkpoint, executor, progress)
     tried: dict[int, pd.DataFrame] = {}
 

@@ -14,7 +14,8 @@ from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.evidence import pair_rules
 from bitsec_jax.model import Model
 from bitsec_jax.selection import options
-from bitsec_jax.selection.data import MOST_OBSERVATIONS, as_table, checked_models
+from bitsec_jax.selection.data import checked_models
+from bitsec_jax.selection.tables import MOST_OBSERVATIONS, Covariates, as_table
 from bitsec_jax.studies.identity import digest
 
 MOST_TRIALS = 1_000_000_000
@@ -92,23 +93,6 @@ class Setup:
             raise InputError(f"{call} takes one criterion, one rule and one alpha, not lists.")
 
 
-@dataclass(frozen=True, eq=False)
-class Covariates:
-    """A table with a row for each observation, and what identifies it."""
-
-    table: pd.DataFrame
-
-    @cached_property
-    def id(self) -> str:
-        return digest(self.table)
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Covariates) and self.id == other.id
-
-
 @dataclass(frozen=True)
 class Cell:
     """One truth at one size under one criterion. Cells with one n and `stream` share their data."""
@@ -126,7 +110,9 @@ class Cell:
 
     @cached_property
     def id(self) -> str:
-        return digest([self.covariates.id, self.truth, self.params, self.criterion, self.stream])
+        return digest(
+            [digest(self.covariates.table), self.truth, self.params, self.criterion, self.stream]
+        )
 
 
 def swept(name: str, value: Any) -> list[Any]:

@@ -75,7 +75,7 @@ def study(
         batch=batch,
     )
     cells = sweep(setup, covariates_for(n, data), name, params)
-    runner = Runner(setup, [cell.id for cell in cells], checkpoint, executor, progress)
+    runner = Runner(setup, cells, checkpoint, executor, progress)
     rows = runner.table(cells, trials).drop(columns="false_negative", errors="ignore")
     record = runner.record(truth=name, params=listed(params), n=_sizes(cells), trials=int(trials))
     return Study(rows, record, name, int(trials))
@@ -108,7 +108,7 @@ def confusion(
         for stream, (name, given) in enumerate(for_each_truth(setup, params, "params").items())
         for cell in sweep(setup, tables, name, given, stream)
     ]
-    runner = Runner(setup, [cell.id for cell in cells], checkpoint, executor, progress)
+    runner = Runner(setup, cells, checkpoint, executor, progress)
     rows = runner.table(cells, trials)
     rows.insert(0, "truth", np.repeat([cell.truth for cell in cells], len(rows) // len(cells)))
     missed = rows.pop("false_negative")
