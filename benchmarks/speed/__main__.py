@@ -5,13 +5,18 @@ import os
 
 import pandas as pd
 
-from benchmarks.speed import families
+from benchmarks.speed import families, procedures, scale
 from benchmarks.tables import publish
 
 # For each table: what measures its rows, and how many leading cells identify a row.
 TABLES = {
+    "headline": (procedures.headline, 2),
     "targets": (families.targets, 1),
     "sizes": (families.sizes, 2),
+    "criteria": (procedures.criteria, 2),
+    "procedures": (procedures.procedures, 2),
+    "command": (scale.command, 1),
+    "scale": (scale.scale, 1),
 }
 
 
