@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array
 
 from bitsec_jax.model import Design, Model, Params
-from bitsec_jax.models.paleo import family, kalman, search
+from bitsec_jax.models.paleo import family, search
 from bitsec_jax.models.paleo.kalman import Link
 from bitsec_jax.models.paleo.series import Samples, in_time_order
 from bitsec_jax.models.paleo.spectrum import Grid, factor
@@ -87,7 +87,8 @@ def build(pool: bool | int, fixed: Mapping[str, float]) -> Model:
     model = family.fossil_model("ou", list(_COORDINATES), Adaptation(), fit, _factor, pool, fixed)
     names = tuple(name for name in _COORDINATES if name not in model.design.fixed)
     start = {_COORDINATES[name]: 0.5 if name == "alpha" else 0.0 for name in names}
-    return replace(model, start=start, names=names, report=report, accept=accept, inspect=inspect)
+    hooks = {"report": report, "accept": accept, "probes": probes, "inspect": inspect}
+    return replace(model, start=start, names=names, **hooks)  # type: ignore[arg-type]
 
 
 def _factor(model: Model) -> Model:
@@ -144,6 +145,17 @@ def accept(values: Sequence[Any], design: Design) -> Params:
         "end": anc + (named["theta"] - anc) * _approach(alpha * design["duration"]),
         "pull": _pull(alpha, design),
     }
+
+
+def probes(params: Params, design: Design) -> list[Params]:
+    """The ends of the ridges with a level mean, where the model loses most to simpler ones.
+
+    An average of refits never reaches them.
+    """
+    if "pull" not in params:
+        return []
+    level = {name: params["anc"] for name in ["end"] if name in params}
+    return [{**params, **level, "pull": _pull(alpha, design)} for alpha in _alpha_limits(design)]
 
 
 def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:

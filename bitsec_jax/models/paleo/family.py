@@ -6,6 +6,7 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -43,6 +44,7 @@ def fossil_model(
         fit=fit,
         residuals=kalman.residuals,
         noise=kalman.noise,
+        probes=probes,
         design=Design(fixed=values, options=process),
         label=describe(f"paleo.{family}", pool=None if pool is True else pool, **settings, **fixed),
         columns=("vv", "nn", "tt"),
@@ -68,6 +70,22 @@ def _prepare(
         note = "the samples were sorted by tt, read as elapsed time: the smallest is the oldest."
         model = replace(model, notes=(note,))
     return model
+
+
+def probes(params: Params, design: Design) -> list[Params]:
+    """The process variances near the upper and the lower end of what the data allow.
+
+    Near the sampling error a variance is poorly estimated, often as zero, and yet it changes
+    how badly the model can lose.
+    """
+    hidden = {
+        "omega": 3 * design["typical_error"] / jnp.sqrt(design["count"]),
+        "vstep": 60 * design["units"]["vstep"],
+    }
+    free = [name for name in _VARIANCES if name in params and name not in design.fixed]
+    upper = {name: 2 * params[name] + hidden[name] for name in free}
+    lower = {name: jnp.maximum(params[name] / 2 - hidden[name], 0) for name in free}
+    return [{**params, **upper}, {**params, **lower}] if free else []
 
 
 def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:

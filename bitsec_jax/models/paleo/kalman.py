@@ -67,7 +67,7 @@ class Filter(NamedTuple):
 
 
 def noise(key: Array, design: Design) -> Array:
-    return random.normal(key, design["samples"].real.shape)
+    return random.single_normal(key, design["samples"].real.shape)
 
 
 def simulate(z: Array, params: Params, design: Design) -> Array:
@@ -77,7 +77,8 @@ def simulate(z: Array, params: Params, design: Design) -> Array:
         decay, gain, error = sample
         return decay * state + gain * error, decay * state + error
 
-    _, deviations = jax.lax.scan(advance, 0.0, (link.decay, gain, z * jnp.sqrt(total)))
+    errors = z.astype(float) * jnp.sqrt(total)
+    _, deviations = jax.lax.scan(advance, 0.0, (link.decay, gain, errors))
     return in_row_order(link.predictor(params) + deviations, design)
 
 

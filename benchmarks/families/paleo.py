@@ -1,0 +1,214 @@
+"""Fossil series against SciPy on the dense likelihood, and their error rates on real designs."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, optimize
+
+from benchmarks.families import Grid, Race
+from bitsec_jax.models import paleo
+
+SERIES = Path(__file__).resolve().parents[3] / "shared/data/fossils/series"
+SETS = {
+    "three": ["stasis", "urw", "grw"],
+    "five": ["strict_stasis", "stasis", "urw", "grw", "ou"],
+    "ten": paleo.__all__,
+}
+WALK = {"anc": 0.0, "vstep": 1.0}
+
+
+def candidates(size):
+    return {name: getattr(paleo, name)() for name in SETS[size]}
+
+
+def design(n):
+    """Uneven times from 0 to 1, and 8 to 56 specimens in a sample."""
+    rng = np.random.default_rng(n)
+    tt = np.cumsum(rng.gamma(3, size=n))
+    return pd.DataFrame({"vv": 1.0, "nn": rng.integers(8, 57, n), "tt": (tt - tt[0]) / np.ptp(tt)})
+
+
+def sample(rng, table, *count):
+    steps = np.sqrt(np.diff(table["tt"], prepend=0)) * rng.standard_normal((*count, len(table)))
+    return steps.cumsum(axis=-1) + rng.standard_normal(steps.shape) / np.sqrt(table["nn"].values)
+
+
+def stasis(t, theta, omega):
+    return np.full(len(t), theta), omega * np.eye(len(t))
+
+
+def walk(t, anc, vstep, mstep=0.0):
+    return anc + mstep * t, vstep * np.minimum.outer(t, t)
+
+
+def adaptation(t, anc, vstep, theta, alpha):
+    gathered = -np.expm1(-2 * alpha * np.minimum.outer(t, t)) * vstep / (2 * alpha)
+    mean = theta + (anc - theta) * np.exp(-alpha * t)
+    return mean, gathered * np.exp(-alpha * np.abs(t - t[:, None]))
+
+
+def moments(name, t, shift1=0, **p):
+    """The mean and process covariance of any of the ten models, written out in full."""
+    simple = {"stasis": stasis, "urw": walk, "grw": walk, "ou": adaptation}
+    if name in simple:
+        return simple[name](t, **p)
+    if name == "strict_stasis":
+        return stasis(t, p["theta"], 0.0)
+    k = round(shift1)
+    early, late = t[:k], t[k:] - t[k - 1]
+    if name == "punctuation":
+        parts = stasis(early, p["theta1"], p["omega"]), stasis(late, p["theta2"], p["omega"])
+    elif name.startswith("stasis"):
+        steps = walk(late, p["theta"], p["vstep"], p.get("mstep", 0))
+        parts = stasis(early, p["theta"], p["omega"]), steps
+    else:
+        steps = walk(early, p["anc"], p["vstep"], p.get("mstep", 0))
+        parts = steps, stasis(late, p["theta"], p["omega"])
+    means, covariances = zip(*parts, strict=True)
+    return np.concatenate(means), linalg.block_diag(*covariances)
+
+
+def dense_loglik(name, y, t, error, params):
+    mean, covariance = moments(name, t, **params)
+    factor = linalg.cholesky(covariance + np.diag(error), lower=True)
+    z = linalg.solve_triangular(factor, y - mean, lower=True)
+    return -z @ z / 2 - np.log(np.diag(factor)).sum() - len(y) * np.log(2 * np.pi) / 2
+
+
+def scipy_loop(size):
+    """What paleoTS does: L-BFGS-B from moment estimates, for every model and every shift."""
+    parameters = {name: list(model.start) for name, model in candidates(size).items()}
+    if "ou" in parameters:
+        parameters["ou"] = ["anc", "vstep", "theta", "alpha"]
+
+    def run(rng, table):
+        y, t, error = sample(rng, table), table["tt"].values, 1 / table["nn"].values
+        guess = {"anc": y[0], "mstep": y[-1] - y[0], "omega": y.var(), "alpha": 3.0}
+        guess["vstep"] = np.sum(np.diff(y) ** 2)
+        for name, names in parameters.items():
+            free = [it for it in names if it != "shift1"]
+            bounds = [(1e-6 if it in ("omega", "vstep", "alpha") else None, None) for it in free]
+
+            def loss(values, shift, name=name, free=free):
+                params = dict(zip(free, values, strict=True), shift1=shift)
+                return -dense_loglik(name, y, t, error, params)
+
+            start = [guess.get(it, y.mean()) for it in free]
+            for shift in range(7, len(y) - 6) if "shift1" in names else [0]:
+                optimize.minimize(loss, start, (shift,), "L-BFGS-B", bounds=bounds)
+        return 1
+
+    return run
+
+
+@cache
+def _diagonalised(n):
+    table = design(n)
+    t, error = table["tt"].values, np.diag(1 / table["nn"].values)
+    return linalg.eigh(np.eye(n), error), linalg.eigh(np.minimum.outer(t, t), error)
+
+
+def vectorised(rng, table, count=500):
+    """The three models in NumPy: diagonalise once, score a grid, and zoom in by parabolas."""
+    y, t = sample(rng, table, count), table["tt"].values
+    white, steps = _diagonalised(len(table))
+    for (spectrum, basis), degree in ((white, 0), (steps, 0), (steps, 1)):
+        _profile(y @ basis, basis.T @ np.vander(t, degree + 1), spectrum)
+    return count
+
+
+def _profile(z, columns, spectrum):
+    """The least deviance over x = log(1 + variance * largest eigenvalue), for each row of z."""
+    p = columns.shape[1]
+    pairs = (columns[:, :, None] * columns[:, None]).reshape(len(columns), -1)
+
+    def weights(x):
+        return 1 / (1 + np.expm1(x)[..., None] * spectrum / spectrum.max())
+
+    def deviance(x):
+        w = weights(x)
+        cross = (w * z) @ columns
+        solved = np.linalg.solve((w @ pairs).reshape(*x.shape, p, p), cross[..., None])[..., 0]
+        return np.sum(w * z**2 - np.log(w), axis=-1) - np.sum(cross * solved, axis=-1)
+
+    grid = np.linspace(0, 16, 48)
+    w = weights(grid)
+    whitener = np.linalg.inv(np.linalg.cholesky((w @ pairs).reshape(-1, p, p)))
+    fitted = z @ (whitener @ columns.T * w[:, None]).reshape(-1, len(columns)).T
+    table = z**2 @ w.T - np.log(w).sum(axis=1) - (fitted**2).reshape(len(z), -1, p).sum(axis=-1)
+    x = grid[table.argmin(axis=1)]
+    for h in (0.1, 0.01):
+        left, centre, right = deviance(x + h * np.array([[-1], [0], [1]]))
+        step = h * (left - right) / (2 * np.maximum(left - 2 * centre + right, 1e-12))
+        x = np.maximum(x + step.clip(-grid[1], grid[1]), 0)
+    return deviance(x)
+
+
+def _race(size, alternatives, target):
+    return Race(
+        f"fossil series, {size} models",
+        candidates(size),
+        sample,
+        {"SciPy loop": scipy_loop(size), **alternatives},
+        "urw",
+        WALK,
+        design,
+        n=63,
+        target=target,
+        largest=1000,
+        criterion="aicc",
+    )
+
+
+RACES = [_race("three", {"vectorised NumPy": vectorised}, 1000), _race("ten", {}, 1000)]
+
+
+def truths(table):
+    """For each model, processes from far below the sampling error to far above it."""
+    pooled = np.average(table["vv"], weights=table["nn"] - 1)
+    error, duration = np.median(pooled / table["nn"]), np.ptp(table["tt"])
+    sd, rate = np.sqrt(error), error / duration
+
+    def steps(size, trend=None):
+        return {"vstep": size * rate} | ({} if trend is None else {"mstep": trend * sd / duration})
+
+    def level(size):
+        return {"theta": 0.0, "omega": size * error}
+
+    def pulled(size, pull, distance):
+        alpha = pull / duration
+        return {"anc": 0.0, "vstep": size * rate, "theta": distance * sd, "alpha": alpha}
+
+    start, shift = {"anc": 0.0}, {"shift1": len(table) // 2}
+    jump = {"theta1": 0.0, "theta2": 2 * sd}
+    return {
+        "strict_stasis": [{"theta": 0.0}],
+        "stasis": [level(size) for size in (0.03, 1, 100)],
+        "urw": [start | steps(size) for size in (0.1, 5, 1000)],
+        "grw": [start | steps(*it) for it in ((0.1, 0.3), (3, 4), (20, 10), (1000, 10))],
+        "ou": [pulled(*it) for it in ((0.1, 3, 1), (30, 0.3, 0), (1000, 10, 30))],
+        "punctuation": [jump | {"omega": size * error} | shift for size in (0.1, 30)],
+        "stasis_urw": [level(it) | steps(10 * it) | shift for it in (0.1, 30)],
+        "stasis_grw": [level(it) | steps(10 * it, 4) | shift for it in (0.1, 30)],
+        "urw_stasis": [start | steps(10 * it) | level(it) | shift for it in (0.1, 30)],
+        "grw_stasis": [start | steps(10 * it, 4) | level(it) | shift for it in (0.1, 30)],
+    }
+
+
+def _grid(size, series, trials, replicates):
+    table = pd.read_csv(SERIES / f"{series}.csv")[["vv", "nn", "tt"]]
+    chosen = [(name, params) for name in SETS[size] for params in truths(table)[name]]
+    name = f"fossil series, {size} models"
+    return Grid(name, candidates(size), chosen, table, "aicc", trials, replicates)
+
+
+DESIGNS = "mandarina_aperture", "pleuriocardia_ribs", "stephanodiscus_ribs"
+PLAN = [
+    *(("three", series, 2000, 99) for series in DESIGNS),
+    *(("five", series, 1000, 99) for series in DESIGNS),
+    ("ten", DESIGNS[0], 300, 99),
+]
+# The real series are not ours to ship.
+GRIDS = [_grid(*entry) for entry in PLAN] if SERIES.is_dir() else []
