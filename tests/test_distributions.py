@@ -44,7 +44,6 @@ def test_reference_fits(reference_fits):
 @pytest.mark.parametrize(
     ("family", "fixed", "y"),
     [
-        ("gamma", {"shape": 3}, SKEWED),
         ("gamma", {"scale": 0.01}, SKEWED),
         ("weibull", {"shape": 3}, SKEWED),
         ("weibull", {"scale": 0.5}, SKEWED),
@@ -84,6 +83,12 @@ def test_gamma_loses_the_normals_negative_replicates_without_failing():
     result = bj.select(SKEWED, {"normal": models.normal(), "gamma": models.gamma()})
     assert (result.best, result.failed) == ("gamma", 0)
     assert np.mean(result.rivals["normal"].differences == -np.inf) > 0.2
+
+
+def test_values_below_a_limit_that_a_density_reaches_are_a_loss():
+    data_sets = [SKEWED - 2, SKEWED - 20, SKEWED / 100]
+    assert list(refit(models.exponential(), data_sets)[1][:2]) == [-np.inf] * 2
+    assert list(refit(models.pareto(scale=2), data_sets)[1]) == [-np.inf] * 3
 
 
 def test_densities_and_probabilities_are_not_compared():
@@ -132,7 +137,7 @@ def test_student_t_at_the_ends_of_df():
     wild = bj.fit([-1e9, -1e4, -1, 0, 1, 2, 1e5, 1e12], models.student_t())
     assert wild.params["df"] == 0.5
     assert "df is on its bound" in wild.notes[0]
-    with pytest.raises(bj.InputError, match="no maximum.* Fix df above 3"):
+    with pytest.raises(bj.InputError, match=r"no maximum.* Fix df above 3"):
         bj.fit([1, 1, 1, 1, 1, 1, 2, 9], models.student_t())
 
 

@@ -179,6 +179,13 @@ def test_replicates_reach_the_supremum_of_group_means():
         assert maxima(models.glm("g", family), y) == pytest.approx(expected, abs=1e-7)
 
 
+def test_counts_beyond_the_trials_are_a_loss():
+    y = np.random.default_rng(1).poisson(3, (200, 24))
+    y[:, 0] = 4
+    for trials in (1, 3):
+        assert np.all(maxima(models.glm("g", "binomial", trials=trials), y) == -np.inf)
+
+
 def test_a_larger_model_never_fits_worse_under_separation():
     chances = special.expit(20 * (TABLE.x.to_numpy() - 0.5))
     y = np.random.default_rng(2).binomial(1, chances, (200, 24))

@@ -52,6 +52,7 @@ GRIDS = [
         ],
         no_covariates(30),
         trials=1000,
+        replicates=99,
     ),
     Grid(
         "exponential, Pareto, gamma",

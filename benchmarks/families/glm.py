@@ -57,6 +57,7 @@ GRIDS = [
         ],
         covariates(20),
         trials=1000,
+        replicates=99,
     ),
     Grid(
         "Poisson and negative binomial regressions",
@@ -65,6 +66,7 @@ GRIDS = [
         + [("spread", {"Intercept": 1, "x": 0.5, "size": size}) for size in (3, 15, 300)],
         covariates(20),
         trials=1000,
+        replicates=99,
     ),
     Grid(
         "nested gamma regressions",

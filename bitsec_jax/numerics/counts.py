@@ -121,5 +121,5 @@ def _invert(u: Array, at_zero: Array, a: Any, b: Any) -> Array:
         # This ignores u, so that replicates with the same parameters share the sums.
         return jnp.any((state[2] < _LARGEST_UNIFORM) & (state[1] > 0))
 
-    first = jnp.zeros(()), at_zero, at_zero, jnp.zeros_like(u)
+    first: tuple[Array, ...] = jnp.zeros(()), at_zero, at_zero, jnp.zeros_like(u)
     return jax.lax.while_loop(unfinished, add_terms, first)[3]

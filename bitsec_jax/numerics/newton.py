@@ -23,7 +23,7 @@ class _Search(NamedTuple):
     step: Array
     decrement: Array  # twice the gain that the step promises
     stride: Array  # the multiple of the step to try next
-    count: Array
+    taken: Array  # evaluations so far
 
 
 def maximise(
@@ -49,16 +49,16 @@ def maximise(
         gain = value - old.value
         # Along an exponential tail, as in separation, full steps keep beating their promise
         # and would crawl, so they are lengthened.
-        crawling = (old.count > 4) & (gain > 0.6 * old.decrement)
+        crawling = (old.taken > 4) & (gain > 0.6 * old.decrement)
         stride = jnp.where(crawling, jnp.clip(2 * old.stride, 1, 8), 1.0)
-        moved = _Search(x, value, step, decrement, stride, old.count + 1)
-        stayed = old._replace(stride=old.stride / 4, count=old.count + 1)
+        moved = _Search(x, value, step, decrement, stride, old.taken + 1)
+        stayed = old._replace(stride=old.stride / 4, taken=old.taken + 1)
         better = (gain >= -tolerance - 1e-14 * abs(value)) & jnp.isfinite(decrement + value)
         return jax.tree.map(lambda a, b: jnp.where(better, a, b), moved, stayed)
 
     def unfinished(search: _Search) -> Array:
-        begun = (search.count == 0) | jnp.isfinite(search.value)
-        return begun & (search.decrement > tolerance) & (search.count < _MOST_STEPS)
+        begun = (search.taken == 0) | jnp.isfinite(search.value)
+        return begun & (search.decrement > tolerance) & (search.taken < _MOST_STEPS)
 
     # The first pass evaluates the start, so that `expand` is compiled once.
     first = _Search(start, -jnp.inf, jnp.zeros_like(start), jnp.inf, 1.0, 0)  # type: ignore[arg-type]

@@ -33,7 +33,7 @@ def loglik(params: Params, y: Array, design: Design) -> Array:
 
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
-    params = {"rate": 1 / y.mean()}
+    params = {"rate": 1 / abs(y).mean()}  # valid even where y is not, which then scores -inf
     return params, loglik(params, y, design).sum()
 
 

@@ -36,7 +36,8 @@ def loglik(params: Params, y: Array, design: Design) -> Array:
 
 def fit(y: Array, design: Design) -> tuple[Params, Array]:
     scale = design.fixed.get("scale", y.min())
-    params = {"shape": design.fixed.get("shape", 1 / log(y / scale).mean()), "scale": scale}
+    shape = 1 / abs(log(y / scale)).mean()  # valid even below a fixed scale, which scores -inf
+    params = {"shape": design.fixed.get("shape", shape), "scale": scale}
     return params, loglik(params, y, design).sum()
 
 

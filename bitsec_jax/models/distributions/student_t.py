@@ -131,7 +131,7 @@ def _constant(inverse_df: Any) -> tuple[Array, Array, Array]:
 def _robust_start(y: Array, start: Params, design: Design) -> Params:
     """Reweight until outliers have lost their pull. From df = 1 up there is only one peak."""
 
-    def reweight(state: tuple[Params, Array, int]) -> tuple[Params, Array, int]:
+    def reweight(state: tuple[Params, Any, int]) -> tuple[Params, Any, int]:
         old, _, count = state
         weights = 1 / (1 + old["inverse_df"] * ((y - old["location"]) / old["scale"]) ** 2)
         location = design.fixed.get("location", jnp.average(y, weights=weights))
@@ -139,7 +139,7 @@ def _robust_start(y: Array, start: Params, design: Design) -> Params:
         new = {**old, "location": location, "scale": scale}
         return new, abs(scale / old["scale"] - 1), count + 1
 
-    def moving(state: tuple[Params, Array, int]) -> Array:
+    def moving(state: tuple[Params, Any, int]) -> Array:
         return (state[1] > 0.05) & (state[2] < 200)
 
     return {**jax.lax.while_loop(moving, reweight, (start, jnp.inf, 0))[0], **design.fixed}

@@ -7,6 +7,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -188,7 +189,7 @@ def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
 def _boundary_notes(y: np.ndarray, eta: np.ndarray, design: Design) -> list[str]:
     """Say if some counts are fitted exactly at their limit, as in separation."""
     kind, trials = design.options, binomial.trials_of(design)
-    mean = np.exp(kind.functions.log_mean(eta)[0]) * trials
+    mean = np.exp(jax.jit(kind.functions.log_mean)(eta)[0]) * trials
     at_limit = (y == 0) | ((y == trials) & (kind.family == "binomial"))
     reached = at_limit & (abs(y - mean) < _AT_LIMIT)
     count = np.sum(reached & (trials > 0))

@@ -46,18 +46,41 @@ class Kind(NamedTuple):
 
 
 def fit(y: Array, design: Design) -> Params | tuple[Params, Array]:
-    kind, start = design.options, _start(y, design)
-    if kind.family == "negative_binomial":
-        return _fit_negative_binomial(y, start, design)
-    terms = {"binomial": _binomial, "poisson": _poisson, "gamma": _gamma}[kind.family]
-    coef, maximum = _climb(partial(_expand, terms, y, design), start, design)
-    if kind.family == "binomial" and "trials" not in design.arrays and not kind.limited:
-        return {"coef": coef}, jnp.where(y.max() > 1, -jnp.inf, maximum)
-    params = {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}
-    if kind.family != "gamma":
+    family = design.options.family
+    if family == "binomial":
+        return _fit_binomial(y, design)
+    if family == "gamma":
+        return _fit_gamma(y, design)
+    if family == "poisson":
+        return _fit_coefficients(_poisson, y, design)[0]
+    if "dispersion" in design.fixed:
+        terms = partial(_negative_binomial, design.fixed["dispersion"])
+        return _fit_coefficients(terms, y, design)[0]
+    return _fit_negative_binomial(y, design)
+
+
+def _fit_coefficients(
+    terms: Callable[..., Curve], y: Array, design: Design
+) -> tuple[Params, Array]:
+    coef, maximum = _climb(partial(_expand, terms, y, design), _start(y, design), design)
+    return {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}, maximum
+
+
+def _fit_binomial(y: Array, design: Design) -> Params | tuple[Params, Array]:
+    # A rival's count may exceed the trials. That scores -inf, and must not fail the search.
+    params, maximum = _fit_coefficients(
+        _binomial, jnp.minimum(y, binomial.trials_of(design)), design
+    )
+    if "trials" in design.arrays or design.options.limited:
         return params
+    return params, jnp.where(y.max() > 1, -jnp.inf, maximum)
+
+
+def _fit_gamma(y: Array, design: Design) -> tuple[Params, Array]:
+    # NaN ends the search at once, where a rival's negative value would leave it no maximum.
+    params, _ = _fit_coefficients(_gamma, jnp.where(y > 0, y, jnp.nan), design)
     logs = log(y)
-    excess = logs - kind.functions.log_mean(predictor.predict(params, design))[0]
+    excess = logs - design.options.functions.log_mean(predictor.predict(params, design))[0]
     params["shape"], maximum = gamma.fit_shape(jnp.mean(jnp.expm1(excess) - excess), design)
     return params, maximum - logs.sum()
 
@@ -118,15 +141,15 @@ def _expand(
     return value.sum(), slope @ basis, information
 
 
-def _climb(expand: Callable[..., Any], start: Array, design: Design, **limits: Any) -> Any:
+def _climb(expand: Callable[..., Any], start: Array, design: Design, **box: Any) -> Any:
     """Maximise `expand(pseudo, x)`, behind a shrinking barrier if the maximum may be on a limit."""
     if len(start) == 0:
         return start, expand(0.0, start)[0]
     if not design.options.limited or design.options.family == "gamma":
-        return newton.maximise(partial(expand, 0.0), start, **limits)
+        return newton.maximise(partial(expand, 0.0), start, **box)
 
-    def stage(found: tuple[Array, Array], pseudo: Array) -> tuple[Any, None]:
-        return newton.maximise(partial(expand, pseudo), found[0], **limits, tolerance=1e-10), None
+    def stage(found: tuple[Array, Array], pseudo: Any) -> tuple[Any, None]:
+        return newton.maximise(partial(expand, pseudo), found[0], **box, tolerance=1e-10), None
 
     return jax.lax.scan(stage, (start, jnp.zeros(())), _PSEUDO_COUNTS)[0]
 
@@ -153,21 +176,14 @@ def _start(y: Array, design: Design) -> Array:
     return start
 
 
-def _fit_negative_binomial(y: Array, start: Array, design: Design) -> Params:
-    if "dispersion" in design.fixed:
-        terms = partial(_negative_binomial, design.fixed["dispersion"])
-        coef, maximum = _climb(partial(_expand, terms, y, design), start, design)
-        return {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}
-
-    def mean_at(coef: Array) -> Array:
-        return jnp.exp(
-            design.options.functions.log_mean(predictor.predict({"coef": coef}, design))[0]
-        )
-
+def _fit_negative_binomial(y: Array, design: Design) -> Params:
     # The Poisson fit may be a peak of its own, so the search comes down from a dispersion
     # that is too large, and the better of the two wins.
+    start = _start(y, design)
     poisson, _ = _climb(partial(_expand, _poisson, y, design), start, design)
-    mean, unit = mean_at(poisson), jnp.maximum(y.mean(), 1 / design.n)
+    eta = predictor.predict({"coef": poisson}, design)
+    mean = jnp.exp(design.options.functions.log_mean(eta)[0])
+    unit = jnp.maximum(y.mean(), 1 / design.n)
     guess = jnp.mean(((y - mean) / (mean + 1)) ** 2)
     free = np.full(len(start), np.inf)
     x, maximum = _climb(
