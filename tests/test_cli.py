@@ -204,6 +204,7 @@ def test_many_files_and_by_agree_and_go_on_after_a_failure():
     table = pd.read_csv(io.StringIO(result.stdout), index_col=0)
     assert table.index.tolist() == list(parts)
     assert table.loc["b", "best"] == alone["best"]
+    assert "failed_checks" in table
 
 
 def test_models_lists_every_family():

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,7 @@ def _select_one(
             click.echo(f"Note: {note}", err=True)
     diagnosis = _diagnosis(result) if diagnose else None
     if diagnosis is not None:
-        said = conclusions.diagnosis(diagnosis, result.alpha, f"The best model, {result.best},")
-        click.echo("\n" + click.wrap_text(" ".join(said), 100), err=form != "text")
+        click.echo(f"\n{_on_fit(result, diagnosis)}", err=form != "text")
     if form == "json":
         _print_json(_as_dict(result, diagnosis))
     elif form == "csv":
@@ -66,6 +66,50 @@ def _select_one(
 
         output.write(report, lambda draft: write_report(result, diagnosis, draft))
         click.echo(f"Wrote {report}.", err=True)
+
+
+def _select_many(
+    samples: dict[str, Sample | InputError], settings: dict[str, Any], diagnose: bool, form: str
+) -> None:
+    many = _selections(samples, settings)
+    if not many.results:
+        causes = "".join(f"\n  {name}: {error}" for name, error in many.errors.items())
+        raise InputError(f"Every series failed.{causes}")
+    click.echo(many if form == "text" else "\n".join(many.conclusion), err=form != "text")
+    diagnoses, rejected = {}, {}
+    for name, result in many.results.items() if diagnose else ():
+        diagnoses[name] = diagnosis = _diagnosis(result)
+        if diagnosis is not None and (checks := diagnosis.rejected(result.alpha)):
+            rejected[name] = ", ".join(checks)
+            click.echo(_on_fit(result, diagnosis, f"{name}: "), err=form != "text")
+    if form == "json":
+        found = {name: {"error": error} for name, error in many.errors.items()}
+        found |= {name: _as_dict(it, diagnoses.get(name)) for name, it in many.results.items()}
+        _print_json({name: found[name] for name in samples})
+    elif form == "csv":
+        extra = {"failed_checks": [rejected.get(name) for name in samples]} if diagnose else {}
+        click.echo(export.write_csv(many.table().assign(**extra)), nl=False)
+
+
+def _selections(samples: dict[str, Sample | InputError], settings: dict[str, Any]) -> Any:
+    from tqdm import tqdm
+
+    response = next((it.response for it in samples.values() if isinstance(it, Sample)), "")
+
+    def load(sample: Sample | InputError) -> Any:
+        progress.update()
+        if isinstance(sample, InputError):
+            raise sample
+        return sample.data.rename(columns={sample.response: response})
+
+    with tqdm(total=len(samples), unit=" series", disable=None, leave=False) as progress:
+        loaders = {name: partial(load, sample) for name, sample in samples.items()}
+        return bj.select_many(loaders, y=response, **settings)
+
+
+def _on_fit(result: Any, diagnosis: Any, prefix: str = "") -> str:
+    said = conclusions.diagnosis(diagnosis, result.alpha, f"The best model, {result.best},")
+    return click.wrap_text(prefix + " ".join(said), 100)
 
 
 def _diagnosis(result: Any) -> Any:
@@ -94,7 +138,3 @@ def _as_dict(result: Any, diagnosis: Any) -> dict[str, Any]:
 
 def _print_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2, allow_nan=False))
-
-
-def _select_many(samples, settings, diagnose, form):
-    raise NotImplementedError
