@@ -62,7 +62,7 @@ def minimise(
     screened: Array,
     limits: Limits,
     extra: int,
-    tolerance: float,
+    negligible: Callable[[Array], Array],
 ) -> Minimum:
     """Descend from the first start, and from later ones while the result is in doubt.
 
@@ -72,16 +72,16 @@ def minimise(
     Args:
         screened: the sum of squares at each start after the first, in increasing order.
         extra: the length of `Expansion.extra`.
-        tolerance: a descent ends when less than this share of the squares is left to gain.
+        negligible: for a sum of squares, the gain that is not worth another step.
     """
 
     def advance(old: _Search) -> _Search:
-        descent, found = _advance(expand, old.descent, limits, tolerance)
+        descent, found = _advance(expand, old.descent, limits, negligible)
         at_first = jnp.where(old.index + old.descent.count == 0, found.squares, old.at_first)
         ended = found.converged | (found.squares == jnp.inf) | (descent.count == _MOST_STEPS)
         # Among equal minima, such as relabellings, keep the one that the first start led to.
-        margin = jnp.where(old.best.converged, 1 - 100 * tolerance, 1 + 100 * tolerance)
-        best = _choose(ended & (found.squares < margin * old.best.squares), found, old.best)
+        margin = jnp.where(old.best.converged, 100, -100) * negligible(found.squares)
+        best = _choose(ended & (found.squares + margin < old.best.squares), found, old.best)
         doubt = ~best.stationary | (screened[old.index] < jnp.maximum(best.squares, at_first / 2))
         index = jnp.where(ended, jnp.where(doubt, old.index + 1, len(starts)), old.index)
         return _Search(_choose(ended, _begin(starts[index], extra), descent), best, at_first, index)
@@ -106,7 +106,10 @@ def _begin(x: Array, extra: int) -> _Descent:
 
 
 def _advance(
-    expand: Callable[[Array], Expansion], old: _Descent, limits: Limits, tolerance: float
+    expand: Callable[[Array], Expansion],
+    old: _Descent,
+    limits: Limits,
+    negligible: Callable[[Array], Array],
 ) -> tuple[_Descent, Minimum]:
     """Try a step, keep it if it gains, and plan the next."""
     x = jnp.clip(old.x + old.step, limits.low, limits.high)
@@ -123,7 +126,7 @@ def _advance(
     damping = jnp.maximum(old.damping * jnp.where(poor, 10, 0.1), 1e-14)
     step, promise, attainable = _step(x, at, damping, reach * size, limits)
 
-    enough = jnp.where(at.squares < jnp.inf, tolerance * at.squares, -1)
+    enough = jnp.where(at.squares < jnp.inf, negligible(at.squares), -1)
     stalled = poor & ((abs(gain) <= enough) | (promise <= enough))
     # A ridge yields ever less, so a long descent settles for a larger remainder.
     crawling = (old.count > _USUAL_STEPS) & (gain > 0)

@@ -5,9 +5,12 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.linalg import solve_triangular
 
 # A column is dropped when less than this share of its length is new.
 _ALIASED = 1e-12
+# Written-out loops run faster, but take the square of their length to compile.
+_MOST_UNROLLED = 3
 
 
 class Frame(NamedTuple):
@@ -27,6 +30,9 @@ class Frame(NamedTuple):
 
     def solve(self, coordinates: Array) -> Array:
         """The same vector's coefficients on the original columns."""
+        if len(self.basis) > _MOST_UNROLLED:
+            dropped = jnp.diag(self.triangle) == 0
+            return solve_triangular(self.triangle + jnp.diag(dropped), coordinates * ~dropped)
         found: dict[int, Array] = {}
         for i in reversed(range(len(self.basis))):
             rest = coordinates[i] - sum(self.triangle[i, j] * value for j, value in found.items())
@@ -49,6 +55,12 @@ def orthonormalise(columns: Sequence[Array], known: int = 0) -> Frame:
 
 
 def _sweep(basis: Sequence[Array], vector: Array) -> tuple[list[Any], Array]:
+    if len(basis) > _MOST_UNROLLED + 1:
+        rows = jnp.stack(basis)
+        first = rows @ vector
+        rest = vector - first @ rows
+        second = rows @ rest  # restores what rounding took from the first pass
+        return list(first + second), rest - second @ rows
     overlaps = []
     for column in basis:
         overlaps.append(jnp.sum(column * vector))

@@ -174,7 +174,8 @@ def least_squares(curve: Curve, z: Array, start: Array, design: Design) -> Minim
         jnp.stack(screened),
         design["limits"],
         len(curve.linear),
-        2 * _TOLERANCE / design.n,
+        # The second term is the rounding error in a sum of squares.
+        lambda squares: 2 * _TOLERANCE / design.n * squares + 2e-16 * jnp.sqrt(total * squares),
     )
 
 
