@@ -19,6 +19,7 @@ _HOMES = {
     "confusion": "studies.studying",
     "audit": "studies.auditing",
     "sample_size": "studies.planning",
+    "regions": "studies.regions",
     "likelihood_ratio": "evidence.ratio_tests",
     "vuong": "evidence.vuong_test",
     "estimates": "evidence.intervals",

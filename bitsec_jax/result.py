@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 
-def _display(module: str) -> Any:
+def display(module: str) -> Any:
     return import_module(f"bitsec_jax.display.{module}")
 
 
@@ -23,18 +23,18 @@ class Result(ABC):
 
     def plot(self, *args: Any, **options: Any) -> Any:
         """Draw the result with matplotlib, on `ax=` if given, and return the axes."""
-        return _display("plots").plot(self, *args, **options)
+        return display("plots").plot(self, *args, **options)
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
         """The table as CSV, also written to `path` if given."""
-        return _display("export").to_csv(self, path)
+        return display("export").to_csv(self, path)
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """The result as JSON, also written to `path` if given."""
-        return _display("export").to_json(self, path)
+        return display("export").to_json(self, path)
 
     def __repr__(self) -> str:
-        return _display("text").render(self)
+        return display("text").render(self)
 
     def _repr_html_(self) -> str:
-        return _display("html").render(self)
+        return display("html").render(self)

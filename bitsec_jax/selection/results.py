@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 import bitsec_jax
 from bitsec_jax.errors import InputError, unknown
-from bitsec_jax.result import Result
+from bitsec_jax.result import Result, display
 from bitsec_jax.selection.data import Problem
 from bitsec_jax.selection.tables import resizer
 
@@ -180,6 +181,21 @@ class Selection(Comparison):
     def estimates(self, level: float = 0.95, given: str = "best") -> pd.DataFrame:
         """The best model's parameters, with intervals that allow for its having been chosen."""
         return bitsec_jax.estimates(self, level, given)
+
+    def diagnose(self, **options: Any) -> Any:
+        """`diagnose` for the best model."""
+        problem, given = self.problem, {"seed": self.seed, **options}
+        return bitsec_jax.diagnose(
+            problem.y, problem.models[self.best], data=problem.table, **given
+        )
+
+    def methods(self, diagnosis: Any = None) -> str:
+        """A paragraph for a paper, with the settings, the outcome and the citation."""
+        return display("methods").methods(self, diagnosis)
+
+    def report(self, path: str | PathLike[str], diagnosis: Any = None) -> None:
+        """Write one self-contained HTML page."""
+        display("report").write_report(self, diagnosis, path)
 
     def study(self, truth: str | None = None, **changes: Any) -> Any:
         """`study` of these models, design and options; by default, of the best at its estimates."""

@@ -1,6 +1,7 @@
 """Run cells to a table: resume from a checkpoint, share out the rest, and show progress."""
 
 import platform
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 from importlib.metadata import version
@@ -9,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from bitsec_jax import __version__
 from bitsec_jax.errors import InputError
@@ -102,7 +103,7 @@ class Runner:
             total=trials * len(cells),
             initial=sum(int(total.get("trials", 0)) for total in totals),
             unit=" trials",
-            disable=None if self.progress is None else not self.progress,
+            disable=not (_watched() if self.progress is None else self.progress),
             delay=1 if self.progress is None else 0,
         ) as bar:
             for job, counts in workers.run(self.counter, jobs, self.executor):
@@ -139,6 +140,11 @@ class Runner:
                     "false_negative": counts["missed"][i, j] / trials,
                 }
                 yield {k: v for k, v in row.items() if not (setup.errors_only and _needs_power(k))}
+
+
+def _watched() -> bool:
+    """Whether standard error is a terminal or a notebook."""
+    return sys.stderr.isatty() or "ipykernel" in sys.modules
 
 
 def _needs_power(column: str) -> bool:
