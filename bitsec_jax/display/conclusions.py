@@ -112,7 +112,8 @@ def diagnosis(result: Diagnosis, alpha: float = USUAL_LEVEL, model: str = "The m
     faults = [
         f"{_FAULTS[check]} (p = {result.p_values[check]:.2g})" for check in result.rejected(alpha)
     ]
-    level = f"The checks share a level of {100 * alpha:g}%."
+    each = alpha / len(result.p_values)
+    level = f"A check fails when p is at most {each:.2g}, so that together they hold {alpha:g}."
     if faults:
         said = [
             f"{model} does not fit: {listing(faults)}. {level} A selection's error rate assumes "

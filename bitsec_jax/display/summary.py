@@ -8,8 +8,7 @@ import pandas as pd
 from bitsec_jax.display import conclusions, verdict
 from bitsec_jax.evidence.results import CrossFit, Diagnosis, LikelihoodRatio, Vuong, Williams
 from bitsec_jax.selection.results import Comparison, Fit, Selection
-from bitsec_jax.studies.regions import Regions
-from bitsec_jax.studies.results import Audit, Confusion, SampleSize, Simulation, Study
+from bitsec_jax.studies.results import Audit, Confusion, Regions, SampleSize, Simulation, Study
 
 _SETTINGS = "n", "alpha", "rule", "criterion"
 _AUDIT_ROWS = 8

@@ -9,6 +9,7 @@ from bitsec_jax.display.summary import summary
 from bitsec_jax.result import Result
 
 WIDTH = 100
+_LONGEST_NUMBER = 24
 
 
 def render(result: Result) -> str:
@@ -36,7 +37,8 @@ def _blocks(table: pd.DataFrame) -> list[str]:
     labels = [_padded(name, table.index.get_level_values(name), str.ljust) for name in names]
     blocks = [list(labels)]
     for name, cells in table.items():
-        column = _padded(name, cells, str.rjust)
+        is_prose = cells.str.len().max() > _LONGEST_NUMBER
+        column = _padded(name, cells, str.ljust if is_prose else str.rjust)
         width = len("  ".join(each[0] for each in [*blocks[-1], column]))
         if width > WIDTH and len(blocks[-1]) > len(labels):
             blocks.append(list(labels))

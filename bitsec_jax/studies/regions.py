@@ -1,7 +1,6 @@
 """`regions`: which estimates lead to which best model, and the bias that this gives them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
 
@@ -15,29 +14,13 @@ from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model, Params
 from bitsec_jax.selection import options
 from bitsec_jax.studies.arena import Arena
-from bitsec_jax.studies.results import Simulation
+from bitsec_jax.studies.results import Regions
 from bitsec_jax.studies.running import Runner
 from bitsec_jax.studies.setup import Cell, Setup, covariates_for, sweep
 from bitsec_jax.studies.studying import listed
 
 # Unlike a study, this keeps every trial.
 MOST_ROWS = 10_000_000
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Regions(Simulation):
-    """The truth's mean estimates, before and after correction, given each best model.
-
-    Attributes:
-        estimates, corrected: a row for each trial, indexed by `n` and `best`, and a column for
-            each of the truth's parameters. Trials in which a fit failed are left out.
-        params: the true values of those parameters.
-    """
-
-    estimates: pd.DataFrame
-    corrected: pd.DataFrame
-    truth: str
-    params: dict[str, float]
 
 
 @options.in_float64

@@ -67,3 +67,19 @@ class SampleSize(Simulation):
     power: float
     truth: str
     reason: str
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Regions(Simulation):
+    """The truth's mean estimates, before and after correction, given each best model.
+
+    Attributes:
+        estimates, corrected: a row for each trial, indexed by `n` and `best`, and a column for
+            each of the truth's parameters. Trials in which a fit failed are left out.
+        params: the true values of those parameters.
+    """
+
+    estimates: pd.DataFrame
+    corrected: pd.DataFrame
+    truth: str
+    params: dict[str, float]

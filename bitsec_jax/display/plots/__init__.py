@@ -6,15 +6,13 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from bitsec_jax.display.plots import checks, distributions, fits, regions, studies
+from bitsec_jax.display.plots import checks, distributions, fits, regions, studies, tallies
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.evidence.results import Diagnosis, LikelihoodRatio, Mimicry, Vuong
 from bitsec_jax.result import Result
+from bitsec_jax.selection.many import Selections
 from bitsec_jax.selection.results import Comparison, Fit, Selection
-from bitsec_jax.studies.regions import Regions
-from bitsec_jax.studies.results import Audit, Confusion, SampleSize, Study
-
-SIZE = 6.4, 4.0
+from bitsec_jax.studies.results import Audit, Confusion, Regions, SampleSize, Study
 
 
 def plot(result: Result, kind: str | None = None, ax: Axes | None = None, **options: Any) -> Axes:
@@ -29,7 +27,7 @@ def plot(result: Result, kind: str | None = None, ax: Axes | None = None, **opti
     if ax is None:
         from matplotlib import pyplot  # only here, so that a report opens no window
 
-        figure, ax = pyplot.subplots(figsize=SIZE, layout="constrained")
+        figure, ax = pyplot.subplots(figsize=size(result, kind), layout="constrained")
         try:
             return plot(result, kind, ax, **options)
         except InputError:
@@ -42,16 +40,24 @@ def plot(result: Result, kind: str | None = None, ax: Axes | None = None, **opti
     return ax
 
 
+def size(result: Result, kind: str) -> tuple[float, float]:
+    """Inches for a plot. Those with a row for each model grow with their number."""
+    row = {"rivals": 0.7, "conditional": 0.7, "weights": 0.25}.get(kind, 0)
+    return 6.4, max(4, 1 + row * len(getattr(result, "scores", ())))
+
+
 def kinds(result: Result) -> dict[str, Callable[..., None]]:
     """The plots that a result has, the default first."""
     match result:
         case Selection() if result.rivals:
             bootstrap = {"rivals": distributions.rivals, "conditional": distributions.conditional}
-            return {**bootstrap, "fits": fits.fits, "weights": fits.weights}
+            return {**bootstrap, "fits": fits.fits, "weights": tallies.weights}
         case Comparison():
-            return {"fits": fits.fits, "weights": fits.weights}
+            return {"fits": fits.fits, "weights": tallies.weights}
         case Fit():
             return {"fits": fits.fits}
+        case Selections() if result.results:
+            return {"decisions": tallies.decisions}
         case Study():
             return studies.kinds(result)
         case SampleSize():
@@ -70,4 +76,4 @@ def kinds(result: Result) -> dict[str, Callable[..., None]]:
             return {"statistic": distributions.vuong}
         case Diagnosis():
             return checks.kinds(result)
-    raise InputError(f"A {type(result).__name__} has no plot. Use its table.")
+    raise InputError("This result has no plot. Use its table.")

@@ -130,9 +130,9 @@ def _observed(
 ) -> None:
     """A pin at the value or, if that is far off the scale, an arrow with the number."""
     shown = np.clip(value, *limits)
-    ends, look = ([shown] * 2, [base, base + height]), {"color": INK, "clip_on": False}
     if shown == value:
-        ax.plot(*ends, **look, linewidth=1.8, marker="o", markevery=[1], label=name)
+        pin: Any = {"color": INK, "linewidth": 1.8, "marker": "o", "markevery": [1]}
+        ax.plot([value] * 2, [base, base + height], **pin, label=name)
         return
     above = value > shown
     ax.annotate(
@@ -150,7 +150,7 @@ def _observed(
 def _bulk(values: np.ndarray) -> tuple[float, ...]:
     """The range of the replicates, less stragglers and those that failed."""
     finite = values[np.isfinite(values)]
-    return tuple(np.quantile(finite, [0.002, 0.998], method="nearest")) if len(finite) else ()
+    return tuple(np.quantile(finite, [0.005, 0.995], method="nearest")) if len(finite) else ()
 
 
 def _histogram(values: np.ndarray, edge: float = np.nan) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +170,7 @@ def _limits(marks: list[float], observed: list[float]) -> tuple[float, float]:
     finite = [mark for mark in marks if abs(mark) < 1e200] or [0]
     low, high = min(finite), max(finite)
     span = max(high - low, 1)
-    near = [np.clip(value, low - 1.5 * span, high + 1.5 * span) for value in observed]
+    near = [np.clip(value, low - 2 * span, high + 2 * span) for value in observed]
     low, high = min(low, *near), max(high, *near)
     margin = 0.04 * max(high - low, 1)
     return low - margin, high + margin

@@ -8,7 +8,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bitsec_jax.display import verdict
 from bitsec_jax.display.plots import style
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
@@ -19,13 +18,14 @@ from bitsec_jax.selection.results import Comparison, Fit
 _MOST_POINTS = 3000
 _MOST_KNOTS = 300
 _MOST_GROUPS = 4
+_MOST_NAMES = 40
 _NOISE = 0.007  # the most Monte Carlo error in a mean, as a share of the width of its band
 _SERIES = {"vv", "nn", "tt"}
 
 
 class Fitted(NamedTuple):
     name: str
-    index: int  # among the candidates, which gives it the same look in every plot
+    position: int  # among the candidates, which gives it the same look in every plot
     model: Model
     params: dict[str, Any]
 
@@ -62,17 +62,6 @@ def fits(
         style.legend(ax, "above")
 
 
-def weights(result: Comparison, ax: Axes) -> None:
-    """Each model's weight, and its score less the best."""
-    table = result.table()
-    colours = [style.colour(index) for index in range(len(table))]
-    bars = ax.barh(range(len(table)), table["weight"], height=0.6, color=colours)
-    ax.bar_label(bars, [f"Δ = {d:.1f}" for d in table["delta"]], padding=4, fontsize="small")
-    style.name_ticks(ax.yaxis, table.index)
-    ax.set(xlim=(0, 1.15), xticks=np.linspace(0, 1, 6), ylim=(len(table) - 0.5, -0.5))
-    style.name_axes(ax, f"weight under {verdict.criterion_name(result.criterion)}", "")
-
-
 def _fitted(result: Fit | Comparison, wanted: str | Iterable[str] | None) -> list[Fitted]:
     """The models to draw, best first."""
     bound = result.problem.bound
@@ -96,16 +85,17 @@ def _densities(ax: Axes, problem: Problem, shown: list[Fitted]) -> None:
         edges = grid = np.arange(max(low - step, min(low, 0)), high + 3 * step, step) - 0.5
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
-        edges = np.linspace(low, high, bins + 1)
+        edges = np.histogram_bin_edges(y, bins, (low, high))
+        low, high = edges[0], edges[-1]
         grid = np.linspace(low - (high - low) / 8, high + (high - low) / 8, 101)
     counts = np.histogram(y, edges)[0]
     hidden = len(y) - counts.sum()
     name = f"data ({hidden:,} off the scale)" if hidden else "data"
     width = np.diff(edges)
-    bar = {"align": "edge", "color": "#DDDDDD", "edgecolor": "white", "label": name}
+    bar: Any = {"align": "edge", "color": "#DDDDDD", "edgecolor": "white", "label": name}
     ax.bar(edges[:-1], counts / len(y) / width, width, **bar)
     for it in shown:
-        look = style.line(it.index) | (style.marker(it.index) if discrete else {})
+        look = style.line(it.position) | (style.marker(it.position) if discrete else {})
         height = predicting.density(it.model, it.params, grid)
         ax.plot((grid[1:] + grid[:-1]) / 2, height, **look, ms=4, label=style.label(it.name))
     style.name_axes(ax, problem.response, "probability" if discrete else "density")
@@ -155,13 +145,11 @@ def _groups(table: pd.DataFrame, x: pd.Series) -> pd.Series | None:
     others = others.loc[:, [not column.equals(x) for _, column in others.items()]]
     if others.columns.empty:
         return pd.Series("data", table.index)
-    distinct = others.drop_duplicates()
+    codes, distinct = pd.MultiIndex.from_frame(others).factorize()
     if len(distinct) > _MOST_GROUPS:
         return None
-    rows = distinct.to_dict("records")
-    names = [", ".join(f"{name} = {value}" for name, value in row.items()) for row in rows]
-    codes = others.groupby(list(others), sort=False, observed=True).ngroup()
-    return codes.map(dict(enumerate(names)))
+    names = [", ".join(map("{} = {}".format, others, values)) for values in distinct]
+    return pd.Series(np.take(names, codes), table.index)
 
 
 def _expectations(
@@ -182,7 +170,8 @@ def _expectations(
     if categorical:
         codes, levels = pd.factorize(x, sort=True)
         x = pd.Series(codes, x.index)
-        style.name_ticks(ax.xaxis, levels, rotation=90 * (len(levels) > 8))
+        named = levels if len(levels) <= _MOST_NAMES else []
+        style.name_ticks(ax.xaxis, named, rotation=90 * (len(levels) > 8))
         ax.set_xlim(-0.5, len(levels) - 0.3)
     _data(ax, problem, x, groups)
     for place, (it, band) in enumerate(zip(shown, expected, strict=True)):
@@ -220,14 +209,16 @@ def _curves(ax: Axes, it: Fitted, band: pd.DataFrame, centre: str, share: str | 
         # Neighbours are averaged, which smooths what few replicates of a long data set leave.
         knots = rows["x"].rank(method="min") * _MOST_KNOTS // len(rows)
         curve = rows.drop(columns="by").groupby(knots).mean()
-        x, y = curve["x"].to_numpy(), curve[centre].to_numpy()
-        kept = _corners(x, y, _NOISE * (curve["high"] - curve["low"]).to_numpy())
+        x, y, low, high = curve[["x", centre, "low", "high"]].to_numpy().T
+        noise = _NOISE * (high - low)
+        kept = _corners(x, y, noise)
         name = None if place else style.label(it.name)
-        ax.plot(x[kept], y[kept], **style.line(it.index), lw=2, zorder=3, label=name)
+        ax.plot(x[kept], y[kept], **style.line(it.position), lw=2, zorder=3, label=name)
         if share:
-            fill: Any = {"color": style.colour(it.index), "alpha": 0.14, "linewidth": 0}
+            fill: Any = {"color": style.colour(it.position), "alpha": 0.14, "linewidth": 0}
             name = None if place else style.label(share)
-            ax.fill_between(curve["x"], curve["low"], curve["high"], **fill, label=name)
+            kept = sorted({i for edge in (low, high) for i in _corners(x, edge, 2.5 * noise)})
+            ax.fill_between(x[kept], low[kept], high[kept], **fill, label=name)
 
 
 def _corners(x: np.ndarray, y: np.ndarray, noise: np.ndarray) -> list[int]:
@@ -243,7 +234,7 @@ def _corners(x: np.ndarray, y: np.ndarray, noise: np.ndarray) -> list[int]:
 def _marks(ax: Axes, it: Fitted, band: pd.DataFrame, centre: str, share: str | None) -> None:
     """Unjoined values, where a curve through them would zigzag."""
     band = band.iloc[predicting.thinned(len(band), _MOST_POINTS)]
-    look = style.marker(it.index)
+    look = style.marker(it.position)
     ax.plot(band["x"], band[centre], **look, linestyle="", ms=4, label=style.label(it.name))
     if share:
         faint: Any = {"color": look["color"], "alpha": 0.2, "linewidth": 1, "zorder": 1}
@@ -255,7 +246,7 @@ def _against_fitted(
 ) -> None:
     for place, (it, values) in enumerate(zip(shown, fitted, strict=True)):
         values = values.iloc[predicting.thinned(len(values), _MOST_POINTS)]
-        look = style.marker(it.index) | {"alpha": 0.8, "ms": 4, "zorder": 2 + len(shown) - place}
+        look: Any = style.marker(it.position) | {"ms": 4, "zorder": 2 + len(shown) - place}
         ax.plot(values, problem.y[values.index], **look, linestyle="", label=style.label(it.name))
     middle = np.median(problem.y)
     ax.axline((middle, middle), slope=1, **style.GUIDE)

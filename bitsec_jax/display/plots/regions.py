@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from bitsec_jax.display.plots import style
 from bitsec_jax.selection.predicting import thinned
-from bitsec_jax.studies.regions import Regions
+from bitsec_jax.studies.results import Regions
 
 _MOST_POINTS = 5000
 
@@ -27,9 +27,9 @@ def regions(
     for best, own in trials.groupby("best", observed=True):
         index, name = _index(result, best), style.label(f"{best} best ({shares[best]:.0%})")
         if y is None:
-            ax.hist(own[x], edges, histtype="step", **style.line(index), lw=1.5, label=name)
+            ax.stairs(*np.histogram(own[x], edges), **style.line(index), lw=1.5, label=name)
         else:
-            look = style.marker(index) | {"ms": 3, "mew": 0, "alpha": 0.7, "linestyle": ""}
+            look: Any = style.marker(index) | {"ms": 3, "mew": 0, "alpha": 0.7, "linestyle": ""}
             ax.plot(own[x], own[y], **look, label=name)
     if y is None:
         ax.axvline(result.params[x], color=style.INK, label="truth")
@@ -47,7 +47,7 @@ def bias(result: Regions, ax: Axes, parameter: str | None = None) -> None:
         errors = getattr(result, stage)[parameter] - result.params[parameter]
         table = errors.groupby(["best", "n"], observed=True).agg(["mean", "sem"]).reset_index()
         for best, own in table.groupby("best", observed=True):
-            marks = style.marker(_index(result, best)) | look
+            marks: Any = style.marker(_index(result, best)) | look
             margin = 1.96 * own["sem"]
             ax.vlines(own["n"], own["mean"] - margin, own["mean"] + margin, marks["color"], lw=1)
             name = f"{best} best, {'before' if look else 'after'}"

@@ -57,9 +57,13 @@ def _sweep(
 
 
 def _rows_where(rows: pd.DataFrame, where: dict[str, Any]) -> pd.DataFrame:
-    for name, value in where.items():
+    """The rows in which each setting has the given value, or one of a list."""
+    for name, given in where.items():
         column = rows[style.chosen("setting", name, settings_of(rows), None)]
-        rows = rows[column == style.chosen(name, value, column.unique().tolist(), None)]
+        known = column.unique().tolist()
+        rows = rows[
+            column.isin([style.chosen(name, it, known, None) for it in np.ravel(given).tolist()])
+        ]
     return rows
 
 

@@ -56,7 +56,7 @@ def legend(ax: Axes, place: str | None = None) -> None:
     handles, labels = ax.get_legend_handles_labels()
     if not handles:
         return
-    entry = 0.55 + 0.06 * max(map(len, labels))  # inches, roughly
+    entry = 0.6 + 0.06 * np.mean([len(text) for text in labels])  # inches, roughly
     columns = max(int(ax.bbox.width / ax.figure.dpi / entry), 1)
     places: dict[str, Any] = {
         "inside": {"loc": "best"},
@@ -77,6 +77,8 @@ def log_ticks(ax: Axes, values: Any) -> None:
         ax.xaxis.set_major_locator(
             LogLocator(subs=(1, 2, 5) if values[-1] < 1000 * values[0] else (1,))
         )
+        if np.diff(np.log(values)).min() > np.log(values[-1] / values[0]) / 12:
+            ax.set_xticks(values)  # far enough apart to be named themselves
         ax.xaxis.set_major_formatter("{x:,g}")
         ax.minorticks_off()
 
