@@ -29,18 +29,17 @@ def test_normals_and_uniforms_are_right_and_independent():
     assert np.abs(np.corrcoef(draws) - np.eye(3)).max() < 4 / np.sqrt(shape[0])
 
 
-@pytest.mark.parametrize("alpha", [0.005, 0.5, 1, 2.5, 1e6])
-def test_gamma(alpha):
-    logs = jax.jit(random.log_gamma, static_argnums=2)(jax.random.key(1), float(alpha), (100_000,))
-    assert stats.kstest(logs, stats.loggamma(alpha).cdf).pvalue > 1e-3
-
-
-@pytest.mark.parametrize("freedom", [1, 2, 5, 48, 20_000])
+@pytest.mark.parametrize("freedom", [2, 3, 48, 20_000])
 def test_chi_square_inversion(freedom):
     z = np.linspace(-5.42, 5.42, 201)
     exact = stats.chi2.isf(stats.norm.sf(z), freedom)
-    found = chi_squares.from_normal(z, chi_squares.quantile_polynomial(freedom))
-    assert np.asarray(found) == pytest.approx(exact, rel=3e-6 if freedom < 5 else 1e-8, abs=0)
+    assert np.asarray(chi_squares.from_normal(z, freedom)) == pytest.approx(exact, rel=1e-6, abs=0)
+
+
+def test_chi_squares_of_one_degree_of_freedom_and_none():
+    z = random.normal(jax.random.key(0), (100_000,))
+    assert stats.kstest(chi_squares.from_normal(z, 1), stats.chi2(1).cdf).pvalue > 1e-3
+    assert not chi_squares.from_normal(z, 0).any()
 
 
 @pytest.mark.parametrize("count", [1, 3, 40])

@@ -6,10 +6,8 @@ import warnings
 from functools import lru_cache
 from typing import NamedTuple
 
-import formulaic
 import numpy as np
 import pandas as pd
-from formulaic.errors import FormulaicError
 
 from bitsec_jax.errors import InputError, listing
 from bitsec_jax.models import transforms
@@ -44,6 +42,8 @@ def split(text: str) -> tuple[str | None, transforms.Transform, str]:
 
 def parse(text: str) -> Formula:
     """Read a right side, or a whole formula, and find the columns that it uses."""
+    import formulaic  # slow to import, and many sets have no formula
+
     response, transform, terms = split(text)
     try:
         factors = [factor for term in formulaic.Formula(terms) for factor in term.factors]
@@ -54,7 +54,7 @@ def parse(text: str) -> Formula:
                 [factor.expr] if factor.eval_method.value == "lookup" else variables(factor.expr)
             )
         ]
-    except (FormulaicError, SyntaxError, AttributeError) as error:
+    except (formulaic.errors.FormulaicError, SyntaxError, AttributeError) as error:
         raise InputError(
             f"Cannot read the formula {text!r}: {str(error).splitlines()[0]} "
             "Put `backticks` around a column name that has spaces or symbols."
@@ -76,6 +76,8 @@ def variables(code: str) -> list[str]:
 
 def model_matrix(formula: Formula, table: pd.DataFrame) -> pd.DataFrame:
     """The columns of the right side, with a row for each row of the table."""
+    from formulaic.errors import FormulaicError
+
     if not formula.columns:
         return pd.DataFrame(1.0, index=table.index, columns=_constant_columns(formula.terms))
     used = table[list(formula.columns)]
@@ -95,6 +97,8 @@ def model_matrix(formula: Formula, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _build(terms: str, table: pd.DataFrame) -> pd.DataFrame:
+    import formulaic
+
     # Powers of integers overflow silently, so compute in floats; but name levels as integers.
     categories = set(re.findall(r"\bC\(\s*`?([^`,()]+?)`?\s*[,)]", terms))
     integers = [name for name in table.select_dtypes("integer") if name not in categories]

@@ -51,8 +51,6 @@ def project(
     shared: dict[str, Any] = {"count": np.float64(n)}
     if len(frames) > 1:
         shared |= _weighted_sums(bases)
-    else:
-        shared["quantiles"] = chi_squares.quantile_polynomial(n - joint.shape[1])
     reduced = []
     for design, stepwise, columns in zip(designs, steps, means, strict=True):
         frame = frames.index(stepwise)
@@ -126,8 +124,8 @@ def noise(key: Array, design: Design) -> tuple[Statistics, ...]:
     frames, width, _ = design["to_frame"].shape
     if frames == 1:
         projection = random.single_normal(key, (width,))
-        beyond = chi_squares.from_normal(random.normal(key, stream=width), design["quantiles"])
-        return (((projection, beyond),),)
+        z = random.single_normal(key, stream=width)
+        return (((projection, chi_squares.from_normal(z, design["count"] - width)),),)
     linear, squares = _sum_noise(key, design)
     linear, squares = linear.reshape(frames, frames, width), squares.reshape(frames, frames)
     return tuple(

@@ -1,4 +1,4 @@
-"""Uniform, normal and gamma variates from JAX's keys, several times faster on a CPU.
+"""Uniform and normal variates from JAX's keys, several times faster on a CPU.
 
 JAX runs Threefry as a loop on the CPU, which XLA can neither vectorise nor fuse. Written out,
 the same cipher costs about a fifth as much.
@@ -72,35 +72,3 @@ def single_normal(key: Array, shape: Shape = (), stream: ArrayLike = 0) -> Array
     word = _words(key, shape, stream)[0]
     centred = (word.view(jnp.int32).astype(jnp.float32) + 0.5) * np.float32(2**-31 - 2**-55)
     return jax.lax.erf_inv(centred) * np.float32(math.sqrt(2))
-
-
-def gamma(key: Array, alpha: ArrayLike, shape: Shape = ()) -> Array:
-    """Exact gamma variates of unit scale, for shapes `alpha` that broadcast to `shape`."""
-    draws, log_boost = _marsaglia_tsang(key, jnp.asarray(alpha, float), shape)
-    return draws * jnp.exp(log_boost)
-
-
-def log_gamma(key: Array, alpha: ArrayLike, shape: Shape = ()) -> Array:
-    """The logarithms of `gamma`'s variates, which do not underflow at small shapes."""
-    draws, log_boost = _marsaglia_tsang(key, jnp.asarray(alpha, float), shape)
-    return jnp.log(draws) + log_boost
-
-
-def _marsaglia_tsang(key: Array, alpha: Array, shape: Shape) -> tuple[Array, Array]:
-    """Rejection sampling at a shape of at least 1, and the factor that undoes raising it."""
-    d = jnp.where(alpha < 1, alpha + 1, alpha) - 1 / 3
-    spread = 1 / jnp.sqrt(9 * d)
-
-    def attempt(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        stream, accepted = state
-        z = normal(key, shape, stream)
-        v = (1 + spread * z) ** 3
-        passes = uniform(key, shape, stream) < jnp.exp(z**2 / 2 + d * (1 - v + jnp.log(v)))
-        return stream + 1, jnp.where(jnp.isnan(accepted) & passes, d * v, accepted)
-
-    def pending(state: tuple[Array, Array]) -> Array:
-        # An attempt succeeds 95% of the time or more, so only an invalid shape meets the cap.
-        return jnp.any(jnp.isnan(state[1])) & (state[0] < 40)
-
-    _, draws = jax.lax.while_loop(pending, attempt, (jnp.uint32(1), jnp.full(shape, jnp.nan)))
-    return draws, jnp.where(alpha < 1, jnp.log(uniform(key, shape)) / alpha, 0.0)
