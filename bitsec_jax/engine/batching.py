@@ -15,10 +15,13 @@ from bitsec_jax.model import Model
 
 # On a CPU, blocks that stay in the cache beat larger ones; but products need a few rows.
 _CPU_NUMBERS = 2**17
-_CPU_LEAST_DATA_SETS = 64
+_CPU_DATA_SETS = 64
+_CPU_MOST_NUMBERS = 2**22
 _GPU_NUMBERS = 2**25
 # Bytes in use for each number in a block, allowing for a fit's temporaries.
 _BYTES_PER_NUMBER = 8 * 32
+# Bytes kept on the host for each model and replicate, over all the values that `strict` tries.
+_BYTES_PER_SCORE = 8 * 16
 
 
 class Layout(NamedTuple):
@@ -53,7 +56,7 @@ def plan(models: Sequence[Model], replicates: int, batch: int | None, spread: bo
     # A power of two, so that small changes in free memory compile nothing anew.
     room = _power_of_two(free_memory() // _BYTES_PER_NUMBER // numbers)
     if jax.default_backend() == "cpu":
-        preferred = max(_CPU_NUMBERS // numbers, _CPU_LEAST_DATA_SETS)
+        preferred = max(_CPU_NUMBERS // numbers, min(_CPU_DATA_SETS, _CPU_MOST_NUMBERS // numbers))
     else:
         preferred = _GPU_NUMBERS // numbers
     size = max(min(preferred, room), 1)
@@ -65,6 +68,12 @@ def plan(models: Sequence[Model], replicates: int, batch: int | None, spread: bo
             f"A batch of {each * len(devices):,} trials does not fit in the "
             f"{free_memory() / 1e9:.1f} GB that are free: the limit for these models is "
             f"{room // width * len(devices):,}. Lower batch or n."
+        )
+    held = _BYTES_PER_SCORE * len(models) * each * len(devices)
+    if replicates > width and held * replicates > psutil.virtual_memory().available:
+        raise InputError(
+            f"{replicates:,} replicates of {len(models)} models do not fit in memory: the limit "
+            f"here is {psutil.virtual_memory().available // held:,}."
         )
     mesh = Mesh(np.array(devices), ("trials",)) if len(devices) > 1 else None
     return Layout(each * len(devices), width, mesh)

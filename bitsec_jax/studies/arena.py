@@ -53,7 +53,7 @@ class Arena:
 
     @property
     def chunk(self) -> int:
-        """Trials in one unit of work: enough that few blocks are part empty."""
+        """The most trials to handle at once: enough that few blocks are part empty."""
         layout = self.contest.layout
         return min(layout.size, 64 * layout.trials) if self.bootstraps else layout.size
 

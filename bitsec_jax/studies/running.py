@@ -92,12 +92,12 @@ class Runner:
         for index, ranges in enumerate(stored):
             for _, counts in ranges:
                 totals[index] = add(totals[index], counts)
+        pace = workers.Pace(trials * len(cells), local=self.executor is None)
         jobs = (
             workers.Job(index, cell, rows)
             for index, cell in enumerate(cells)
-            for rows in _missing(
-                [r for r, _ in stored[index]], trials, self.counter.arena(cell).chunk
-            )
+            for gap in _gaps([done for done, _ in stored[index]], trials)
+            for rows in pace.split(gap, self.counter.arena(cell))
         )
         with tqdm(
             total=trials * len(cells),
@@ -155,10 +155,7 @@ def _standard_error(share: float, trials: int) -> float:
     return float(np.sqrt(share * (1 - share) / trials))
 
 
-def _missing(finished: Sequence[range], trials: int, chunk: int) -> Iterator[range]:
-    """The trials between the finished ranges, in chunks."""
-    start = 0
-    for rows in [*finished, range(trials, trials)]:
-        for first in range(start, rows.start, chunk):
-            yield range(first, min(first + chunk, rows.start))
-        start = rows.stop
+def _gaps(finished: Sequence[range], trials: int) -> list[range]:
+    """The trials between the finished ranges."""
+    starts, stops = [0, *(rows.stop for rows in finished)], [rows.start for rows in finished]
+    return list(map(range, starts, [*stops, trials]))

@@ -1,5 +1,6 @@
 """Hand units of work to this process, or to any executor, and yield them as they finish."""
 
+import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future
 from functools import lru_cache
@@ -11,17 +12,36 @@ import cloudpickle
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.selection.options import in_float64
+from bitsec_jax.studies.arena import Arena
 from bitsec_jax.studies.counting import Counter, Counts
 from bitsec_jax.studies.setup import Cell
 
 # Enough to keep a large cluster busy, and few enough that memory stays flat.
 _MOST_PENDING = 2048
+_JOBS_TO_SHARE = 32
+_SECONDS_A_JOB = 5
 
 
 class Job(NamedTuple):
     index: int  # type: ignore[assignment]
     cell: Cell
     rows: range
+
+
+class Pace:
+    """Cuts trials into jobs: long enough to be efficient, short enough to store and share out."""
+
+    def __init__(self, trials: int, local: bool) -> None:
+        self.local, self.size = local, 0 if local else trials // _JOBS_TO_SHARE
+
+    def split(self, rows: range, arena: Arena) -> Iterator[range]:
+        least = (4 if self.local else 16) * arena.contest.layout.trials
+        while rows:
+            size = min(max(self.size, least), arena.chunk) if arena.bootstraps else arena.chunk
+            job, rows, start = rows[:size], rows[size:], time.perf_counter()
+            yield job
+            if self.local:  # the job has run by now
+                self.size = int(len(job) * _SECONDS_A_JOB / (time.perf_counter() - start))
 
 
 def checked_executor(executor: Any) -> Executor | None:
