@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from bitsec_jax.model import Design, Params
@@ -20,6 +19,9 @@ from bitsec_jax.numerics import random
 LOG_TWO_PI = math.log(2 * math.pi)
 # Added to a pivot, so that a column of zeros gets a coefficient of zero.
 TINY = 1e-150
+
+# The upper half of a symmetric matrix, each row from its diagonal on.
+Triangle = list[list[Array]]
 
 
 class Link(NamedTuple):
@@ -40,30 +42,43 @@ class Link(NamedTuple):
 
 
 class Filter(NamedTuple):
-    """A filter run over several columns, for many parameter values along the last axis."""
+    """A filter run over several columns, with a lane for each of many parameter values.
+
+    Lists of vectors, because XLA runs one loop over a stack of them several times more slowly.
+    """
 
     variance: Array
-    states: Array
-    gram: Array  # the columns' products, weighted by the inverse covariance
+    states: list[Array]
+    gram: Triangle  # the columns' products, weighted by the inverse covariance
     log_det: Array
 
     @classmethod
     def empty(cls, columns: int, lanes: int) -> "Filter":
-        shapes = (), (columns,), (columns, columns), ()
-        return cls(*(jnp.zeros((*shape, lanes)) for shape in shapes))
+        zero = jnp.zeros(lanes)
+        return cls(zero, [zero] * columns, [[zero] * size for size in range(columns, 0, -1)], zero)
 
     def advance(self, link: Link, values: Sequence[Any]) -> "Filter":
         total, gain = link.update(self.variance)
-        expected = link.decay * self.states
-        # XLA vectorises this sum, but not a `stack`.
-        slots = np.eye(len(values))[..., None]
-        errors = sum(slot * value for slot, value in zip(slots, values, strict=True)) - expected
+        errors = [new - link.decay * old for new, old in zip(values, self.states, strict=True)]
         return Filter(
             gain * link.error,
-            expected + gain * errors,
-            self.gram + errors[:, None] * errors * (1 / total),
+            [value - (1 - gain) * error for value, error in zip(values, errors, strict=True)],
+            _plus_products(self.gram, errors, [error * (1 / total) for error in errors]),
             self.log_det + jnp.log(total),
         )
+
+
+def eliminate(gram: Triangle) -> tuple[list[Array], Triangle]:
+    """Regress the other columns on the first: their slopes, and the products of what is left."""
+    (pivot, *products), *rest = gram
+    slopes = [product / (pivot + TINY) for product in products]
+    return slopes, _plus_products(rest, [-product for product in products], slopes)
+
+
+def _plus_products(gram: Triangle, left: Sequence[Array], right: Sequence[Array]) -> Triangle:
+    return [
+        [entry + left[i] * right[j] for j, entry in enumerate(row, i)] for i, row in enumerate(gram)
+    ]
 
 
 def noise(key: Array, design: Design) -> Array:
@@ -130,10 +145,12 @@ def profile(lanes: Params, y: Array, design: Design) -> tuple[Array, Params]:
 
     start = Filter.empty(len(free) + 1, len(next(iter(lanes.values()))))
     end, _ = jax.lax.scan(advance, start, (design["samples"], y))
-    solved = end.gram
-    for pivot in range(len(free)):  # Gauss-Jordan elimination
-        row = solved[pivot] / (solved[pivot, pivot] + TINY)
-        is_pivot = (jnp.arange(len(solved)) == pivot)[:, None, None]
-        solved = jnp.where(is_pivot, row, solved - solved[:, pivot, None] * row)
-    deviance = design["count"] * LOG_TWO_PI + end.log_det + solved[-1, -1]
-    return deviance, {name: guess[name] + solved[index, -1] for index, name in enumerate(free)}
+    gram, regressions = end.gram, []
+    for _ in free:
+        slopes, gram = eliminate(gram)
+        regressions.append(slopes)
+    changes: list[Array] = []
+    for *on_later, on_y in reversed(regressions):
+        changes.insert(0, on_y - sum(a * b for a, b in zip(on_later, changes, strict=True)))
+    deviance = design["count"] * LOG_TWO_PI + end.log_det + gram[0][0]
+    return deviance, {name: guess[name] + it for name, it in zip(free, changes, strict=True)}

@@ -24,13 +24,20 @@ _TOLERANCE = 1e-7
 _MOST_STEPS = 40
 
 
+def argmin(table: Array) -> Array:
+    """Along the last axis. Two plain reductions are several times faster than XLA's one."""
+    is_least = table <= table.min(axis=-1, keepdims=True)
+    places = np.arange(table.shape[-1], dtype=float)
+    return jnp.where(is_least, places, places[-1]).min(axis=-1).astype(int)
+
+
 def valley(table: Array, spacing: Array) -> tuple[Array, Array]:
     """Where each row of deviances is lowest, between its grid points, and how low.
 
     The curve through three points is a + b x + c exp(-x), which is exact where the process
     dwarfs the sampling error. That is where valleys are narrowest.
     """
-    best = jnp.argmin(table, axis=-1)
+    best = argmin(table)
     middle = jnp.clip(best, 1, table.shape[-1] - 2)
     left, centre, right = jnp.take_along_axis(table, middle[:, None] + np.arange(-1, 2), -1).T
     ratio = jnp.exp(spacing)

@@ -7,7 +7,7 @@ promising shifts are then fitted exactly.
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.models.paleo import search
 from bitsec_jax.models.paleo.family import fossil_model, with_arrays
-from bitsec_jax.models.paleo.kalman import TINY, Filter
+from bitsec_jax.models.paleo.kalman import TINY, Filter, eliminate
 from bitsec_jax.models.paleo.regimes import Regime, Regimes
 from bitsec_jax.models.paleo.series import Samples, in_time_order
 
@@ -123,11 +123,11 @@ def _segment(side: int, params: Params, y: Array, design: Design) -> _Segment:
         columns = [sample.real, sample.real * sample.time][: 1 + sloped]
         state = state.advance(link, [*columns, sample.real * (value - slope * sample.time)])
         origin = sample.time - sample.gap if anchored else 0.0
-        target = jnp.array([1.0, origin, -slope * origin] if sloped else [1.0, -slope * origin])
+        target = [1.0, origin, -slope * origin] if sloped else [1.0, -slope * origin]
         if not anchored:
-            return state, _level(state, target[:, None], 0.0)
-        unexplained = state.variance + variance * sample.gap
-        return state, _level(state, target[:, None] - state.states, unexplained)
+            return state, _level(state, target, 0.0)
+        target = [value - known for value, known in zip(target, state.states, strict=True)]
+        return state, _level(state, target, state.variance + variance * sample.gap)
 
     start = Filter.empty(2 + sloped, _GRID)
     _, found = jax.lax.scan(advance, start, (samples, gaps, y - y[0]), reverse=side == 1)
@@ -138,20 +138,20 @@ def _segment(side: int, params: Params, y: Array, design: Design) -> _Segment:
     return found._replace(deviance=found.deviance + miss**2 / found.uncertainty)
 
 
-def _level(state: Filter, target: Array, unexplained: Array | float) -> _Segment:
+def _level(state: Filter, target: list[Any], unexplained: Any) -> _Segment:
     """Eliminate the coefficients, and predict the level from the columns' values `target`.
 
     A walk filtered backwards has a free value at its far end. Integrating that out, where the
     filter would maximise, gives the likelihood of a walk that starts at the predicted level.
     """
     gram, uncertainty = state.gram, unexplained
-    log_det = state.log_det + jnp.log(gram[0, 0] * unexplained + target[0] ** 2)
+    log_det = state.log_det + jnp.log(gram[0][0] * unexplained + target[0] ** 2)
     while len(gram) > 1:
-        pivot = gram[0, 0] + TINY
-        row = gram[0, 1:] / pivot
-        uncertainty = uncertainty + target[0] ** 2 / pivot
-        target, gram = target[1:] - target[0] * row, gram[1:, 1:] - gram[1:, :1] * row
-    return _Segment(log_det + gram[0, 0], -target[0], uncertainty)
+        first, *rest = target
+        uncertainty = uncertainty + first**2 / (gram[0][0] + TINY)
+        slopes, gram = eliminate(gram)
+        target = [value - first * slope for value, slope in zip(rest, slopes, strict=True)]
+    return _Segment(log_det + gram[0][0], -target[0], uncertainty)
 
 
 def _joined(first: _Segment, second: _Segment) -> tuple[tuple[Array, Array], Array]:
@@ -162,7 +162,7 @@ def _joined(first: _Segment, second: _Segment) -> tuple[tuple[Array, Array], Arr
         return one.deviance + other.deviance + mismatch
 
     def at_best(segment: _Segment, table: Array) -> _Segment:
-        best = jnp.argmin(table, axis=-1)[:, None]
+        best = search.argmin(table)[:, None]
         return _Segment(*(jnp.take_along_axis(part, best, -1) for part in segment))
 
     pairs = total(

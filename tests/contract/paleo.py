@@ -1,0 +1,58 @@
+from functools import partial
+
+import numpy as np
+
+from benchmarks.families.paleo import dense_loglik, design
+from bitsec_jax.models import paleo
+from tests.contract import Row
+
+# Uneven times with a tie, and rows out of order.
+TABLE = design(30).assign(tt=lambda t: 5 + 2 * t.tt.where(t.index != 4, t.tt[3]))
+TABLE = TABLE.iloc[np.r_[29, :29]].reset_index(drop=True)
+STASIS, WALK, SHIFT = {"theta": 3, "omega": 0.2}, {"anc": 1, "vstep": 1.5}, {"shift1": 16}
+TRUTHS = {
+    "strict_stasis": {"theta": 3},
+    "stasis": STASIS,
+    "urw": WALK,
+    "grw": {**WALK, "mstep": 2},
+    "ou": {**WALK, "theta": 6, "alpha": 2},
+    "punctuation": {"theta1": 1, "theta2": 3, "omega": 0.2, **SHIFT},
+    "stasis_urw": {**STASIS, "vstep": 4, **SHIFT},
+    "stasis_grw": {**STASIS, "mstep": 5, "vstep": 4, **SHIFT},
+    "urw_stasis": {**WALK, **STASIS, **SHIFT},
+    "grw_stasis": {**WALK, "mstep": -2, **STASIS, **SHIFT},
+}
+
+
+def logpdf(name, y, params, table):
+    """The dense likelihood, for variances that pooling leaves as they are."""
+    if min(params.get(it, 0) for it in ("omega", "vstep", "alpha")) < 0:
+        return -np.inf
+    if not 7 <= params.get("shift1", 7) <= len(y) - 7:
+        return -np.inf
+    order = np.argsort(table.tt.to_numpy(), kind="stable")
+    t, error = (table.tt - table.tt.min()).to_numpy(), (table.vv / table.nn).to_numpy()
+    return dense_loglik(name, np.asarray(y)[order], t[order], error[order], params)
+
+
+def rescale(params, s):
+    powers = {"omega": 2, "vstep": 2, "alpha": 0, "shift1": 0}
+    return {name: value * s ** powers.get(name, 1) for name, value in params.items()}
+
+
+def rescale_table(table, s):
+    return table.assign(vv=table.vv * s**2)
+
+
+ROWS = [
+    Row(
+        f"paleo.{name}",
+        getattr(paleo, name)(),
+        params,
+        TABLE,
+        partial(logpdf, name),
+        rescale,
+        rescale_table,
+    )
+    for name, params in TRUTHS.items()
+]
