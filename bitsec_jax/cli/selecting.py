@@ -62,9 +62,7 @@ def _select_one(
     elif form == "csv":
         click.echo(result.to_csv(), nl=False)
     if report is not None:
-        from bitsec_jax.display.report import write_report
-
-        output.write(report, lambda draft: write_report(result, diagnosis, draft))
+        output.write(report, lambda draft: result.report(draft, diagnosis))
         click.echo(f"Wrote {report}.", err=True)
 
 
@@ -113,16 +111,10 @@ def _on_fit(result: Any, diagnosis: Any, prefix: str = "") -> str:
 
 
 def _diagnosis(result: Any) -> Any:
-    """Check the best model on the rows that the selection kept."""
-    problem = result.problem
+    # Enough replicates for a check to fail at its share of alpha, and no more than is useful.
+    replicates = max(min(result.replicates, 1999), math.ceil(10 / result.alpha))
     try:
-        return bj.diagnose(
-            problem.y,
-            problem.models[result.best],
-            data=problem.table,
-            replicates=max(min(result.replicates, 1999), math.ceil(10 / result.alpha)),
-            seed=result.seed,
-        )
+        return result.diagnose(replicates=replicates)
     except InputError as error:
         click.echo(f"Note: the fit of {result.best} was not checked. {error}", err=True)
         return None
