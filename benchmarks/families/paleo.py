@@ -77,30 +77,37 @@ def dense_loglik(name, y, t, error, params):
     return -z @ z / 2 - np.log(np.diag(factor)).sum() - len(y) * np.log(2 * np.pi) / 2
 
 
-def scipy_loop(size):
-    """What paleoTS does: L-BFGS-B from moment estimates, for every model and every shift."""
-    parameters = {name: list(model.start) for name, model in candidates(size).items()}
-    if "ou" in parameters:
-        parameters["ou"] = ["anc", "vstep", "theta", "alpha"]
+def scipy_loop(size, most_fits=8):
+    """What paleoTS does: L-BFGS-B from moment estimates, for every model and every shift.
+
+    Ten models take hundreds of fits, so a call makes a random few and returns their share.
+    """
+    models = candidates(size)
 
     def run(rng, table):
         y, t, error = sample(rng, table), table["tt"].values, 1 / table["nn"].values
-        guess = {"anc": y[0], "mstep": y[-1] - y[0], "omega": y.var(), "alpha": 3.0}
-        guess["vstep"] = np.sum(np.diff(y) ** 2)
-        for name, names in parameters.items():
-            free = [it for it in names if it != "shift1"]
-            bounds = [(1e-6 if it in ("omega", "vstep", "alpha") else None, None) for it in free]
-
-            def loss(values, shift, name=name, free=free):
-                params = dict(zip(free, values, strict=True), shift1=shift)
-                return -dense_loglik(name, y, t, error, params)
-
-            start = [guess.get(it, y.mean()) for it in free]
-            for shift in range(7, len(y) - 6) if "shift1" in names else [0]:
-                optimize.minimize(loss, start, (shift,), "L-BFGS-B", bounds=bounds)
-        return 1
+        fits = [
+            (name, shift)
+            for name, model in models.items()
+            for shift in (range(7, len(y) - 6) if "shift1" in model.start else [0])
+        ]
+        chosen = rng.permutation(len(fits))[:most_fits]
+        for name, shift in (fits[index] for index in chosen):
+            names = models[name].names or models[name].start
+            _climb(name, [it for it in names if it != "shift1"], shift, y, t, error)
+        return len(chosen) / len(fits)
 
     return run
+
+
+def _climb(name, free, shift, y, t, error):
+    def loss(values):
+        return -dense_loglik(name, y, t, error, dict(zip(free, values, strict=True), shift1=shift))
+
+    positive = {"omega": y.var(), "vstep": np.sum(np.diff(y) ** 2), "alpha": 3.0}
+    guess = {"anc": y[0], "mstep": y[-1] - y[0], **positive}
+    bounds = [(1e-6 if it in positive else None, None) for it in free]
+    return optimize.minimize(loss, [guess.get(it, y.mean()) for it in free], bounds=bounds)
 
 
 @cache

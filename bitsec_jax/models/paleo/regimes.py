@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import jax.numpy as jnp
+
 from bitsec_jax.model import Design, Params
 from bitsec_jax.models.paleo.kalman import Link
 from bitsec_jax.models.paleo.series import Samples
@@ -45,11 +47,11 @@ class Regimes:
         return [name for name in self.names if name not in (*self.variances, "shift1")]
 
     def link(self, params: Params, sample: Samples, design: Design) -> Link:
-        """Works on NumPy values too."""
         stretches = [(sample.real, 0.0)]
         if len(self.parts) > 1:
             before = sample.real * (sample.index + 0.5 < params["shift1"])
-            origin = design["samples"].time[(params["shift1"] - 0.5).astype(int)]
+            last = (jnp.asarray(params["shift1"]) - 0.5).astype(int)
+            origin = jnp.asarray(design["samples"].time)[last]
             stretches = [(before, 0.0), (sample.real - before, origin)]
         decay, error, columns = 0 * sample.real, sample.error, {}
         for part, (inside, origin) in zip(self.parts, stretches, strict=True):

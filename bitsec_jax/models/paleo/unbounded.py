@@ -7,6 +7,7 @@ likelihood grows without limit. If it cannot, those samples keep that variance a
 from collections.abc import Iterator
 from itertools import product
 
+import jax
 import numpy as np
 
 from bitsec_jax.errors import InputError, listing
@@ -53,7 +54,7 @@ def _extremes(design: Design) -> Iterator[tuple[Link, bool]]:
     for shift, on in product(shifts, product((1, 0), repeat=len(process.variances))):
         params = dict(zip(process.variances, design["typical_error"] * np.array(on), strict=True))
         params = {**params, **design.fixed, "shift1": np.float64(shift)}
-        yield process.link(params, samples, design), all(on)
+        yield jax.device_get(process.link(params, samples, design)), all(on)
 
 
 def _passes_through(link: Link, pinned: np.ndarray, design: Design, y: np.ndarray | None) -> bool:
