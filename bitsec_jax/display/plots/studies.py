@@ -52,8 +52,12 @@ def _sweep(
     if rate != "coverage":
         ax.set_ylim(bottom=0)
     title = f"Truth: {result.truth}"
-    style.name_axes(ax, x.replace("true_", "true ", 1), rate.replace("_", " "), title)
+    style.name_axes(ax, _spoken(x), rate.replace("_", " "), title)
     style.legend(ax)
+
+
+def _spoken(setting: str) -> str:
+    return setting.replace("true_", "true ", 1)
 
 
 def _rows_where(rows: pd.DataFrame, where: dict[str, Any]) -> pd.DataFrame:
@@ -71,7 +75,7 @@ def _lines(ax: Axes, rows: pd.DataFrame, rate: str, by: list[str], joined: bool)
     """Colour and marker follow the first of the settings `by`, and dashes the rest."""
     by = sorted(by, key=lambda name: -len(set(map(str, rows[name]))))
     cells = formatted(rows[by], "g").to_dict("records") if by else [{}] * len(rows)
-    words = [[f"{name} = {value}" for name, value in row.items()] for row in cells]
+    words = [[f"{_spoken(name)} = {value}" for name, value in row.items()] for row in cells]
     hues = pd.factorize(pd.Series([str(said[:1]) for said in words]))[0]
     dashes = pd.factorize(pd.Series([str(said[1:]) for said in words]))[0] if by[1:] else hues
     named = rows.assign(line=[", ".join(said) for said in words], hue=hues, dash=dashes)

@@ -59,12 +59,12 @@ def legend(ax: Axes, place: str | None = None) -> None:
     entry = 0.6 + 0.06 * np.mean([len(text) for text in labels])  # inches, roughly
     columns = max(int(ax.bbox.width / ax.figure.dpi / entry), 1)
     places: dict[str, Any] = {
-        "inside": {"loc": "best"},
+        "inside": {"loc": "best", "edgecolor": "#DDDDDD"},
         "beside": {"loc": "upper left", "bbox_to_anchor": (1, 1)},
         "above": {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": columns},
     }
     where = places[place or ("inside" if len(handles) <= 6 else "beside")]
-    made = ax.legend(handles, labels, fontsize="small", edgecolor="none", **where)
+    made = ax.legend(handles, labels, fontsize="small", **{"edgecolor": "none", **where})
     for text in made.get_texts():
         text.set(**PLAIN)
 
