@@ -138,12 +138,14 @@ def report(params: Params, design: Design) -> list[Any]:
 def accept(values: Sequence[Any], design: Design) -> Params:
     free = [name for name in _COORDINATES if name not in design.fixed]
     named = {**dict(zip(free, values, strict=True)), **design.fixed}
-    anc, alpha = named["anc"], jnp.maximum(named["alpha"], _alpha_limits(design)[0])
+    anc, (weakest, strongest) = named["anc"], _alpha_limits(design)
+    # Beyond its limits alpha changes nothing, but a negative value must stay out of bounds.
+    alpha = jnp.where(named["alpha"] < 0, named["alpha"], jnp.maximum(named["alpha"], weakest))
     return {
         "anc": anc,
-        "spread": jnp.maximum(named["vstep"], 0) * _memory(alpha, design),
+        "spread": named["vstep"] * _memory(alpha, design),
         "end": anc + (named["theta"] - anc) * _approach(alpha * design["duration"]),
-        "pull": _pull(alpha, design),
+        "pull": _pull(jnp.minimum(alpha, strongest), design),
     }
 
 

@@ -93,7 +93,7 @@ def simulate(z: Array, params: Params, design: Design) -> Array:
         return decay * state + gain * error, decay * state + error
 
     errors = z.astype(float) * jnp.sqrt(total)
-    _, deviations = jax.lax.scan(advance, 0.0, (link.decay, gain, errors))
+    _, deviations = jax.lax.scan(advance, jnp.zeros(()), (link.decay, gain, errors))
     return in_row_order(link.predictor(params) + deviations, design)
 
 
@@ -114,7 +114,7 @@ def _gains(params: Params, design: Design) -> tuple[Link, Array, Array]:
         return gain * link.error, (total, gain)
 
     link = design.options.link(params, design["samples"], design)
-    return link, *jax.lax.scan(advance, 0.0, link)[1]
+    return link, *jax.lax.scan(advance, jnp.zeros(()), link)[1]
 
 
 def _prediction_errors(params: Params, y: Array, design: Design) -> tuple[Array, Array]:
@@ -126,7 +126,7 @@ def _prediction_errors(params: Params, y: Array, design: Design) -> tuple[Array,
         return decay * state + gain * error, error
 
     deviations = in_time_order(y, design) - link.predictor(params)
-    return jax.lax.scan(advance, 0.0, (link.decay, gain, deviations))[1], total
+    return jax.lax.scan(advance, jnp.zeros(()), (link.decay, gain, deviations))[1], total
 
 
 def profile(lanes: Params, y: Array, design: Design) -> tuple[Array, Params]:

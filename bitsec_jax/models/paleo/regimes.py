@@ -1,7 +1,7 @@
 """Stasis and walks, alone or on either side of a shift: every model but Ornstein-Uhlenbeck."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
@@ -47,13 +47,15 @@ class Regimes:
         return [name for name in self.names if name not in (*self.variances, "shift1")]
 
     def link(self, params: Params, sample: Samples, design: Design) -> Link:
-        stretches = [(sample.real, 0.0)]
+        # For each regime: whether the sample lies in it, and the time at which it begins.
+        stretches: list[tuple[Any, Any]] = [(sample.real, 0.0)]
         if len(self.parts) > 1:
             before = sample.real * (sample.index + 0.5 < params["shift1"])
             last = (jnp.asarray(params["shift1"]) - 0.5).astype(int)
             origin = jnp.asarray(design["samples"].time)[last]
             stretches = [(before, 0.0), (sample.real - before, origin)]
-        decay, error, columns = 0 * sample.real, sample.error, {}
+        decay, error = 0 * sample.real, sample.error
+        columns: dict[str, Any] = {}
         for part, (inside, origin) in zip(self.parts, stretches, strict=True):
             columns[part.level] = columns.get(part.level, 0) + inside
             if part.slope:

@@ -69,7 +69,7 @@ class _Descent(NamedTuple):
     slopes: Array  # two first derivatives, two second, and the mixed one
     move: Array
     promise: Array  # the fall that the quadratic expects of the move
-    steps: Array
+    steps: Any
 
 
 def descend(

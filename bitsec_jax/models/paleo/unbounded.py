@@ -46,11 +46,11 @@ def _extremes(design: Design) -> Iterator[tuple[Link, bool]]:
         # Ornstein-Uhlenbeck's mean meets as many points as a polynomial with as many parameters.
         free = [name for name in ("anc", "theta", "alpha") if name not in design.fixed]
         columns = {name: (samples.time / design["duration"]) ** i for i, name in enumerate(free)}
-        for on in (1.0, 0.0):
-            step = design.fixed.get("vstep", on) * samples.gap
-            yield Link(samples.real, step, samples.error, columns), bool(on)
+        for vstep in (1.0, 0.0):
+            step = design.fixed.get("vstep", vstep) * samples.gap
+            yield Link(samples.real, step, samples.error, columns), vstep > 0
         return
-    shifts = np.flatnonzero(design["shifts"]) + process.minb if process.minb else [0]
+    shifts = np.flatnonzero(design["shifts"] if process.minb else [True]) + process.minb
     for shift, on in product(shifts, product((1, 0), repeat=len(process.variances))):
         params = dict(zip(process.variances, design["typical_error"] * np.array(on), strict=True))
         params = {**params, **design.fixed, "shift1": np.float64(shift)}
