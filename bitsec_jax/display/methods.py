@@ -78,5 +78,6 @@ def _checks(result: Selection, diagnosis: Diagnosis) -> str:
         f"{check.replace('_', ' ')} (p = {diagnosis.p_values[check]:.2g})"
         for check in failed or diagnosis.p_values
     )
+    level = f"each at a Bonferroni level of {result.alpha / len(diagnosis.p_values):.2g}"
     outcome = "failed" if failed else "passed"
-    return f"The residuals of {result.best} {outcome} bootstrap checks of {checks}."
+    return f"The residuals of {result.best} {outcome} bootstrap checks of {checks}, {level}."

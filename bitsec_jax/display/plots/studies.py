@@ -175,7 +175,8 @@ def error_map(
         bar.ax.axhline(result.alpha, color="white", linewidth=2)
     final = rows["stage"] == "final"
     _worst(result, ax, values[x][final], (values[y] if y else rows["error"])[final])
-    style.name_axes(ax, f"true {x}", f"true {y}" if y else "error", f"Truth: {truth}")
+    title = f"Rule: {result.rule}. Truth: {truth}"
+    style.name_axes(ax, f"true {x}", f"true {y}" if y else "error", title)
     style.legend(ax)
 
 
@@ -192,7 +193,7 @@ def errors_by_truth(result: Audit, ax: Axes) -> None:
     ax.axhline(result.alpha, **style.GUIDE, label="alpha")
     ax.set_ylim(bottom=0)
     style.name_ticks(ax.xaxis, rows["truth"].unique())
-    style.name_axes(ax, "truth", "error")
+    style.name_axes(ax, "truth", "error", f"Rule: {result.rule}")
     style.legend(ax)
 
 
