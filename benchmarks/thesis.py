@@ -67,22 +67,15 @@ EXPERIMENTS = [
 
 
 def estimates(trials: int) -> pd.DataFrame:
-    rows = []
-    for position, n in enumerate((25, 50, 100)):
-        rng, found = np.random.default_rng(n), []
-        for seed in range(trials):
-            y = rng.normal(0.214, 1.124, n)
-            result = bj.select(y, gaussian.NORMALS, rule="thesis", replicates=999, seed=seed)
-            found.append(
-                (result.best, *result.params["N2"].values(), *result.corrected["N2"].values())
-            )
-        means = pd.DataFrame(found).groupby(0).mean().to_numpy()
-        for columns, (table, published) in zip(
-            (means[:, :2], means[:, 2:]), ESTIMATES.items(), strict=True
-        ):
-            ours = "; ".join(f"{mean:.3f}, {sd:.3f}" for mean, sd in columns)
-            rows.append({"Table": table, "n": n, "Ours": ours, "Published": published[position]})
-    return pd.DataFrame(rows).sort_values(["Table", "n"])
+    sizes, rows = [25, 50, 100], []
+    means = bj.regions(gaussian.NORMALS, **NORMAL_TRUTH, n=sizes, trials=trials).table()
+    for table, published in ESTIMATES.items():
+        stage = table.split()[-1]
+        for n, printed in zip(sizes, published, strict=True):
+            pairs = means.loc[means.n == n, [f"{stage}_mean", f"{stage}_sd"]].to_numpy()
+            ours = "; ".join(f"{mean:.3f}, {sd:.3f}" for mean, sd in pairs)
+            rows.append({"Table": table, "n": n, "Ours": ours, "Published": printed})
+    return pd.DataFrame(rows)
 
 
 def decisions(trials: int) -> pd.DataFrame:
@@ -116,10 +109,10 @@ def _counts(values) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=20_000, help="a fifth for Tables 3 and 4")
+    parser.add_argument("--trials", type=int, default=20_000)
     parser.add_argument("--write", action="store_true", help="update docs/thesis.md")
     args = parser.parse_args()
-    publish("thesis.md", "estimates", estimates(args.trials // 5), args.write, keys=2)
+    publish("thesis.md", "estimates", estimates(args.trials), args.write, keys=2)
     publish("thesis.md", "decisions", decisions(args.trials), args.write, keys=3)
 
 

@@ -136,7 +136,7 @@ def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
     try:
         from dask.distributed import Client
     except ImportError:
-        raise InputError("--scheduler needs Dask: pip install 'bitsec-jax[dask]'.") from None
+        raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
     try:
         return Client(scheduler, timeout=_SECONDS_TO_CONNECT)
     except (OSError, ValueError) as error:

@@ -62,7 +62,7 @@ def diagnose(
         residuals=np.array(residuals),
         fitted=fitted,
         failed=int(np.isnan(simulated["distribution"]).sum()),
-        notes=notes,
+        notes=tuple(note.removeprefix("model: ") for note in notes),
     )
 
 
