@@ -51,6 +51,19 @@ def test_poor_starts_reach_the_optimum(b):
     assert (fit.params["a"], fit.params["b"]) == pytest.approx((100.698, 0.0050291), rel=1e-5)
 
 
+def test_a_pole_at_zero_does_not_jam_the_other_parameters():
+    x = np.arange(0.0, 380, 20)
+    y = np.exp(18 - 7000 / (x + 273)) + np.sin(x) / 10
+    model = models.nonlinear("exp(a - b / (x + c))", {"a": 1, "b": 1, "c": 1})
+    assert bj.fit(y, model, data={"x": x}).params["c"] == pytest.approx(273, rel=0.05)
+
+
+def test_a_start_that_cannot_move_is_not_handed_back():
+    model = models.nonlinear("a + b * exp(c * x)", {"a": 0, "b": 1, "c": -1e5}, {"c": (None, -1e4)})
+    with pytest.raises(bj.InputError, match="does not respond to c"):
+        bj.fit(noisy(X), model, data=TABLE)
+
+
 def test_a_function_fits_as_its_expression_does():
     def decay(params, design):
         return params["a"] * jnp.exp(-params["b"] * design["x"])
@@ -110,7 +123,15 @@ def test_the_ridge_brings_no_failures_and_holds_the_error_rate():
     """The truth is all but a line, so half of the refits have c < 0, and a and b are vast."""
     candidates = {"line": models.linear("x"), "curve": EXPONENTIAL}
     truth = {"a": -1e4, "b": 1e4, "c": 1e-4, "sd": 1}
-    row = bj.study(candidates, truth="curve", params=truth, data=TABLE, trials=300, replicates=99)
+    row = bj.study(
+        candidates,
+        truth="curve",
+        params=truth,
+        data=TABLE,
+        trials=300,
+        replicates=99,
+        errors_only=True,
+    )
     row = row.table().iloc[0]
     assert row.failed == 0
     assert abs(row.error - 0.05) < 3 * np.sqrt(0.05 * 0.95 / 300)

@@ -95,7 +95,15 @@ def test_known_knots_are_a_linear_model():
 def test_the_error_rate_holds_for_a_slight_break():
     candidates = {"none": models.segmented("x", 0), "one": models.segmented("x", 1)}
     truth = {"intercept": 0, "slope": 1, "change1": 0.05, "break1": 5, "sd": 1}
-    study = bj.study(candidates, truth="one", params=truth, data=TABLE, trials=400, replicates=99)
+    study = bj.study(
+        candidates,
+        truth="one",
+        params=truth,
+        data=TABLE,
+        trials=400,
+        replicates=99,
+        errors_only=True,
+    )
     assert study.table().failed[0] == 0
     assert study.table().error[0] < 0.055 + 3 * np.sqrt(0.05 * 0.95 / 400)
 

@@ -34,9 +34,9 @@ class Minimum(NamedTuple):
 
 
 class Limits(NamedTuple):
-    low: Array
-    high: Array
-    scale: Array  # the size of each coordinate when it is near zero
+    low: Any
+    high: Any
+    scale: Any  # the size of each coordinate when it is near zero
 
 
 class _Descent(NamedTuple):
@@ -46,14 +46,14 @@ class _Descent(NamedTuple):
     promise: Array  # the fall in squares that the step should bring
     damping: Array
     reach: Array  # the longest step, as a multiple of each coordinate's size
-    count: Array
+    steps: Array
 
 
 class _Search(NamedTuple):
     descent: _Descent
     best: Minimum
     at_first: Array  # the sum of squares at the first start
-    index: Array  # of the start in use, and past the last when the search is over
+    start: Array  # the index of the one in use, and past the last when the search is over
 
 
 def minimise(
@@ -66,8 +66,9 @@ def minimise(
 ) -> Minimum:
     """Descend from the first start, and from later ones while the result is in doubt.
 
-    It is in doubt if it is not stationary, if the next start fits better, or if that start fits
-    far better than the first did. One loop runs every descent, so in a batch none waits for others.
+    It is in doubt if it is not stationary, or if the next start fits better. In several dimensions,
+    where starts are sparse, it is enough that the next fits far better than the first start did.
+    One loop runs every descent, so that in a batch none waits for the others to begin.
 
     Args:
         screened: the sum of squares at each start after the first, in increasing order.
@@ -77,21 +78,22 @@ def minimise(
 
     def advance(old: _Search) -> _Search:
         descent, found = _advance(expand, old.descent, limits, negligible)
-        at_first = jnp.where(old.index + old.descent.count == 0, found.squares, old.at_first)
-        ended = found.converged | (found.squares == jnp.inf) | (descent.count == _MOST_STEPS)
+        at_first = jnp.where(old.start + old.descent.steps == 0, found.squares, old.at_first)
+        ended = found.converged | (found.squares == jnp.inf) | (descent.steps == _MOST_STEPS)
         # Among equal minima, such as relabellings, keep the one that the first start led to.
         margin = jnp.where(old.best.converged, 100, -100) * negligible(found.squares)
         best = _choose(ended & (found.squares + margin < old.best.squares), found, old.best)
-        doubt = ~best.stationary | (screened[old.index] < jnp.maximum(best.squares, at_first / 2))
-        index = jnp.where(ended, jnp.where(doubt, old.index + 1, len(starts)), old.index)
+        to_beat = best.squares if starts.shape[1] == 1 else jnp.maximum(best.squares, at_first / 2)
+        doubt = ~best.stationary | (screened[old.start] < to_beat)
+        index = jnp.where(ended, jnp.where(doubt, old.start + 1, len(starts)), old.start)
         return _Search(_choose(ended, _begin(starts[index], extra), descent), best, at_first, index)
 
     first, no = _begin(starts[0], extra), jnp.array(False)
     nothing = Minimum(first.x, first.at.squares, first.at.extra, no, no)
-    search = _Search(first, nothing, first.at.squares, first.count)
+    search = _Search(first, nothing, first.at.squares, first.steps)
     # Under vmap, JAX retraces the loop until it knows that all of this varies with the data.
     search = _choose(screened[0] < 0, search, search)
-    return jax.lax.while_loop(lambda search: search.index < len(starts), advance, search).best
+    return jax.lax.while_loop(lambda search: search.start < len(starts), advance, search).best
 
 
 def _choose(condition: Array, first: Any, second: Any) -> Any:
@@ -116,24 +118,28 @@ def _advance(
     new = expand(x)
     gain = jnp.where(jnp.isfinite(new.squares), old.at.squares - new.squares, -jnp.inf)
     # The secant misleads far from the minimum, and along a ridge.
-    near = (gain < 0.02 * new.squares) & (old.count < _USUAL_STEPS)
+    near = (gain < 0.02 * new.squares) & (old.steps < _USUAL_STEPS)
     new = new._replace(curvature=new.curvature + _secant(old.at, new, x - old.x, near))
+    # Many curves break down as a parameter changes sign. Holding that one back lets the rest go
+    # on, where shortening the whole step would jam them all against the wall.
+    held = (gain < -old.at.squares) & (x * old.x < 0)
     x, at = _choose(gain > 0, (x, new), (old.x, old.at))
 
-    poor, size = gain <= old.promise / 4, jnp.maximum(abs(x), limits.scale)
+    poor, size = (gain <= old.promise / 4) & ~jnp.any(held), jnp.maximum(abs(x), limits.scale)
     length = jnp.max(abs(old.step) / size)
-    reach = jnp.where(poor, length / 3, jnp.clip(3 * length, old.reach, _MOST_REACH))
+    reach = jnp.where(poor, length / 3, jnp.clip(3 * length * (gain > 0), old.reach, _MOST_REACH))
     damping = jnp.maximum(old.damping * jnp.where(poor, 10, 0.1), 1e-14)
-    step, promise, attainable = _step(x, at, damping, reach * size, limits)
+    longest = jnp.where(held, abs(x) / 2, reach * size)
+    step, promise, attainable = _step(x, at, damping, longest, limits)
 
     enough = jnp.where(at.squares < jnp.inf, negligible(at.squares), -1)
     stalled = poor & ((abs(gain) <= enough) | (promise <= enough))
     # A ridge yields ever less, so a long descent settles for a larger remainder.
-    crawling = (old.count > _USUAL_STEPS) & (gain > 0)
-    stalled |= crawling & (gain <= enough * 1e5 * (old.count / _MOST_STEPS) ** 3)
+    crawling = (old.steps > _USUAL_STEPS) & (gain > 0)
+    stalled |= crawling & (gain <= enough * 1e5 * (old.steps / _MOST_STEPS) ** 3)
     stationary = attainable <= enough
     found = Minimum(x, at.squares, at.extra, stalled | stationary, stationary)
-    return _Descent(x, at, step, promise, damping, reach, old.count + 1), found
+    return _Descent(x, at, step, promise, damping, reach, old.steps + 1), found
 
 
 def _secant(old: Expansion, new: Expansion, step: Array, wanted: Array) -> Array:

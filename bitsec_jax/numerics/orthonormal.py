@@ -43,7 +43,7 @@ class Frame(NamedTuple):
 def orthonormalise(columns: Sequence[Array], known: int = 0) -> Frame:
     """Orthonormalise from left to right. The first `known` columns are orthonormal already."""
     basis, size = list(columns[:known]), len(columns)
-    triangle = [[float(i == j) for i in range(size)] for j in range(known)]
+    triangle: list[list[Any]] = [[float(i == j) for i in range(size)] for j in range(known)]
     for column in columns[known:]:
         overlaps, rest = _sweep(basis, column)
         squares = jnp.sum(rest**2)

@@ -25,7 +25,7 @@ class _Search(NamedTuple):
     third: Point
     step: Array
     step_before: Array
-    count: ArrayLike
+    steps: Any
 
 
 def maximise(function: Callable[[Array], Array], grid: ArrayLike, tolerance: float = 1e-5) -> Point:
@@ -53,11 +53,11 @@ def maximise(function: Callable[[Array], Array], grid: ArrayLike, tolerance: flo
 
     def unsettled(search: _Search) -> Array:
         reach = jnp.maximum(search.best.x - search.low, search.high - search.best.x)
-        return (reach > 2.5 * least) & jnp.isfinite(best.value) & (search.count < _MOST_STEPS)
+        return (reach > 2.5 * least) & jnp.isfinite(best.value) & (search.steps < _MOST_STEPS)
 
     def advance(search: _Search) -> _Search:
         step, step_before = _next_step(search, least)
-        search = search._replace(step=step, step_before=step_before, count=search.count + 1)
+        search = search._replace(step=step, step_before=step_before, steps=search.steps + 1)
         return _narrow(search, evaluate(search.best.x + step))
 
     second, third = _choose(below.value > above.value, (below, above), (above, below))

@@ -16,11 +16,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+# Up to this length, a product with a triangular matrix is quicker than a cumulative sum.
+_SHORT = 128
+
 
 class Spread(NamedTuple):
-    """The x of a piece: their count, mean and sum of squares about it."""
+    """The x of a piece: their number, mean and sum of squares about it."""
 
-    count: Any
+    size: Any
     centre: Any
     squares: Any
 
@@ -102,18 +105,25 @@ class _Line(NamedTuple):
 def _line(spread: Spread, total: Array, moment: Array) -> _Line:
     """The least-squares line of a piece, from its sums of y and of x * y."""
     centred = moment - spread.centre * total
-    height, slope = total * (1 / spread.count), centred * (1 / spread.squares)
+    height, slope = total * (1 / spread.size), centred * (1 / spread.squares)
     return _Line(spread, height, slope, height * total + slope * centred)
+
+
+def _sums_before(y: Array, cuts: Array, layout: Layout) -> tuple[Array, Array]:
+    """The sums of y and of x * y to the left of each cut."""
+    if len(y) <= _SHORT:
+        before = layout.levels[:, None] < cuts
+        return y @ before.astype(float), y @ (before * layout.distinct[layout.levels, None])
+    sums = jax.ops.segment_sum(y, layout.levels, len(layout.distinct))
+    return jnp.cumsum(sums)[cuts - 1], jnp.cumsum(sums * layout.distinct)[cuts - 1]
 
 
 def search(y: Array, layout: Layout, targets: Mapping[str, Any]) -> list[Array]:
     """The best breaks. `targets` fixes any of intercept, slope, change1 and change2."""
-    sums = jax.ops.segment_sum(y, layout.levels, len(layout.distinct))
-    totals, moments = jnp.cumsum(sums), jnp.cumsum(sums * layout.distinct)
     first, last = layout.sites[0], layout.sites[-1]
-    start, end = ((totals[sites.cut - 1], moments[sites.cut - 1]) for sites in (first, last))
+    start, end = (_sums_before(y, sites.cut, layout) for sites in (first, last))
     left = _line(first.before, *start)
-    right = _line(last.after, totals[-1] - end[0], moments[-1] - end[1])
+    right = _line(last.after, jnp.sum(y) - end[0], y @ layout.distinct[layout.levels] - end[1])
     if len(layout.sites) == 1:
         return _best(_joins([left, right], [first], targets, layout.origin), layout.origin)
     return _two_breaks(_Side(first, left, *start), _Side(last, right, *end), layout, targets)
@@ -205,7 +215,7 @@ def _estimates(lines: Sequence[_Line], functions: Mapping[str, _Weights]) -> _Es
 
     def covariance(one: _Weights, other: _Weights) -> Any:
         return sum(
-            one[i][0] * other[i][0] / line.spread.count
+            one[i][0] * other[i][0] / line.spread.size
             + one[i][1] * other[i][1] / line.spread.squares
             for i, line in enumerate(lines)
             if i in one and i in other

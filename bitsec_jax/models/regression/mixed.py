@@ -174,8 +174,8 @@ def _variances(within: Array, between: Array, spread: Array, design: Design) -> 
     least_variance = fixed["sd"] ** 2 if "sd" in fixed else within / design.n
     if "sd_group" not in fixed:
         grid = _GRID * jnp.log1p(distinct[-1] * (1 + spread / least_variance))
-        best = search.maximise(lambda x: at(jnp.expm1(x) / distinct[-1])[2], grid)
-        return at(jnp.expm1(best.x) / distinct[-1])
+        best = search.maximise(lambda x: at((jnp.exp(x) - 1) / distinct[-1])[2], grid)
+        return at((jnp.exp(best.x) - 1) / distinct[-1])
     if "sd" in fixed:
         return at_sd(fixed["sd"])
     most_variance = (within + jnp.sum(between)) / (design.n - len(design["sizes"]))

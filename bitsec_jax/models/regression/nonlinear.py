@@ -116,7 +116,7 @@ def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) 
     scale = np.where(start == 0, 1, abs(start))
     design = _with_arrays(
         replace(design, options=Structure(transform, _mean, settings=curve)),
-        limits=Limits(*ends, scale),
+        limits=Limits(ends[0], ends[1], scale),
         order=np.array([(curve.linear + curve.shape).index(name) for name in names]),
         reference=np.zeros((len(curve.linear), len(table))),
     )
@@ -131,7 +131,7 @@ def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) 
         accept=_accept,
         inspect=_inspect,
         names=(*names, *([] if fixed else ["sd"])),
-        workspace=max((len(names) + 1) * len(table), 256),
+        workspace=(1 + len(names) ** 2 // 16) * len(table),
     )
 
 
@@ -260,5 +260,22 @@ def _inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
     names, (*ends, scale) = model.design.options.settings.shape, model.design["limits"]
     if np.isnan(params["shape"]).any():
         raise InputError(f"the fit failed. Give a better start for {listing(names)}.")
+    if stuck := [name for i, name in enumerate(names) if _is_stuck(i, params, model)]:
+        raise InputError(
+            f"the curve does not respond to {listing(stuck)} near the start, so the fit could not "
+            "move. Give a start at which the curve passes near the data."
+        )
     reached = np.isclose(scale * np.sinh(params["shape"]), ends, rtol=1e-12, atol=0)
     return [f"{names[i]} is on its bound, {ends[side][i]:g}." for side, i in np.argwhere(reached)]
+
+
+def _is_stuck(index: int, params: Params, model: Model) -> bool:
+    """Whether a parameter is still at its start, where a nudge either way changes nothing."""
+    position = params["shape"]
+    if abs(position[index] - model.start["shape"][index]) > 1e-12:
+        return False
+    nudge = 1e-3 * (np.arange(len(position)) == index)
+    below, above = (
+        _mean({**params, "shape": position + step}, model.design) for step in (-nudge, nudge)
+    )
+    return bool(np.ptp([below, above], axis=0).max() <= 1e-14 * np.abs(above).max())

@@ -80,7 +80,7 @@ def _checked_knots(breaks: Any) -> list[float] | None:
     """The known knots, or None for a count of free breaks."""
     if isinstance(breaks, Integral) and 0 <= int(breaks) <= 2:
         return None
-    knots = list(breaks) if np.iterable(breaks) else [None]
+    knots: list[Any] = list(breaks) if np.iterable(breaks) else [None]
     if not all(isinstance(knot, Real) and np.isfinite(float(knot)) for knot in knots):
         raise InputError(
             f"breaks must be 0, 1 or 2 free breaks, or a list of known knots, not {breaks!r}."
@@ -120,7 +120,6 @@ def _prepare_free(column: str, min_length: int, model: Model, table: pd.DataFram
         start={"coef": coef, **{name: sum(ends) / 2 for name, ends in ranges.items()}, "sd": 1.0},
         bounds={**ranges, "sd": (0, None)},
         design=replace(model.design, arrays={**straight.design.arrays, "x": x, "layout": layout}),
-        workspace=4 * len(x),
     )
 
 
