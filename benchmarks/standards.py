@@ -63,7 +63,7 @@ def standards(trials: int, criteria: list[str]) -> pd.DataFrame:
 def _row(what: str, flags, wanted: str, trials: int | None = None) -> dict[str, str]:
     share, trials = np.mean(flags), trials or len(flags)
     error = np.sqrt(share * (1 - share) / trials)
-    return {"Share of data sets": what, "Measured": f"{share:.3f} ± {error:.3f}", "Wanted": wanted}
+    return {"Share of data sets": what, "Measured": f"{share:.4f} ± {error:.4f}", "Wanted": wanted}
 
 
 def spanos(trials: int) -> Iterator[dict[str, str]]:

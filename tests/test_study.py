@@ -93,7 +93,7 @@ def test_negligible_drift_gives_power_and_holds_at_the_edges():
     options["replicates"] = 199
     params = {"drift": [-0.16, 0.16, 0.05], "sd": 1}
     drifting = bj.study(WALKS, truth="directed", params=params, trials=1500, **options).table()
-    assert (drifting.error[:2] <= 0.05 + margin(0.05, 1500, 3)).all()
+    assert list(drifting.error[:2]) == pytest.approx([0.05, 0.05], abs=margin(0.05, 1500, 3))
     assert drifting.decided_random[2] > 0.4
     assert drifting.error[2] == drifting.decided_stasis[2]
 

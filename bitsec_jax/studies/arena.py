@@ -70,13 +70,14 @@ class Arena:
         fits = stage.refit(index, contest.for_each_trial(params), keep=range(len(self.names)))
         return jax.tree.map(lambda values: np.asarray(values)[0], fits)
 
-    def acceptable(self, truth: str, params: Params) -> np.ndarray:
+    def acceptable(self, truth: str, given: Mapping[str, Any]) -> np.ndarray:
         """The candidates that are no error: the truth, and what it differs from negligibly."""
         index, model = self.names.index(truth), self.bound[truth]
         right = np.arange(len(self.contest.scorers)) == index
         box = self.settings.boxes.get(index)
-        if box and negligible.inside(model.named(params), box):
-            for other, fit in enumerate(self.pilot(truth, params)):
+        # As given: a value on an edge could round to just inside it in the family's coordinates.
+        if box and negligible.inside(dict(given), box):
+            for other, fit in enumerate(self.pilot(truth, self.params(truth, given))):
                 smaller = self.bound[self.names[other]]
                 # Only the negligible parameters may be missing from it.
                 if 0 < model.k - smaller.k <= len(set(box) - set(smaller.names)):

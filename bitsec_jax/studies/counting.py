@@ -35,7 +35,7 @@ class Counter:
         arena = self.arena(cell)
         truth, params = arena.names.index(cell.truth), arena.params(cell.truth, cell.params)
         key = root_key(self.setup.seed, cell.n, *cell.stream)
-        acceptable = arena.acceptable(cell.truth, params)
+        acceptable = arena.acceptable(cell.truth, cell.params)
         total: Counts = {}
         for first in range(0, len(rows), arena.chunk):
             trials = arena.contest.generate(truth, params, key, rows[first : first + arena.chunk])

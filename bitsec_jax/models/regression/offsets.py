@@ -3,7 +3,6 @@
 from numbers import Real
 from typing import Any
 
-import formulaic
 import numpy as np
 import pandas as pd
 
@@ -13,6 +12,8 @@ from bitsec_jax.models.formula import Formula, model_matrix, parse
 
 def split_offsets(formula: Formula, offset: Any) -> tuple[Formula, list[Formula | float]]:
     """Take the `offset(...)` terms out of a formula, and list them with the keyword's offset."""
+    import formulaic  # slow to import
+
     terms, written = formula.terms, []
     for term in formulaic.Formula(formula.terms):
         calls = [factor.expr for factor in term.factors if factor.expr.startswith("offset(")]
