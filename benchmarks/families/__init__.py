@@ -22,7 +22,7 @@ class Race:
 
     Attributes:
         sample: `(rng, table) -> y`, one data set in NumPy.
-        alternatives: by name, `(rng, table) -> count`. Each simulates some data sets, fits every
+        alternatives: by name, with the fastest last, `(rng, table) -> count`. Each simulates some data sets, fits every
             model to each, and returns how many. A call should take well under a second.
         n, target: the usual size, and the ratio to the first alternative that is wanted there.
         largest: the largest n that the family allows.

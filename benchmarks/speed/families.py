@@ -79,7 +79,9 @@ def _measure(name: str, n: int, seconds: float, with_study: bool = False) -> dic
         study(1)
         found["study"] = per_unit(partial(study, trials), 0)
     found["memory"] = timing.peak_megabytes()
+    # The last is the fastest. The loops before it take minutes at the larger sizes.
+    tools = list(race.alternatives.items())[-1 if with_study else 0 :]
     found["alternatives"] = {
-        tool: per_unit(partial(run, rng, table), seconds) for tool, run in race.alternatives.items()
+        tool: per_unit(partial(run, rng, table), seconds) for tool, run in tools
     }
     return found

@@ -11,6 +11,8 @@ from bitsec_jax.engine.contest import Contest, Trials, derive
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.model import Params
 
+_NOISE_BYTES = 2**27
+
 
 class Stage:
     """Replicates for a block of trials. Stages with different numbers are independent."""
@@ -22,7 +24,8 @@ class Stage:
             where_finite(fit.params, model.start)
             for fit, model in zip(trials.fits, contest.models, strict=False)
         ]
-        self._noise: dict[Any, Any] = {}
+        self._drawn: dict[Any, Any] = {}
+        self._room = _NOISE_BYTES
 
     def refit(
         self, source: int, params: Params, keep: Collection[int] = (), each: bool = False
@@ -34,10 +37,16 @@ class Stage:
         chunks = (fits for _, fits in self.chunks(source, params, each))
         if self.replicates == self.contest.layout.width:
             return next(chunks)
-        parts = [
-            jax.device_get([f if i in keep else f._replace(params={}) for i, f in enumerate(fits)])
+        kept = (
+            [fit if i in keep else fit._replace(params={}) for i, fit in enumerate(fits)]
             for fits in chunks
-        ]
+        )
+        # Fetched one block behind, so that the device works while the host dispatches.
+        parts, last = [], next(kept)
+        for fits in kept:
+            parts.append(jax.tree.map(np.asarray, last))
+            last = fits
+        parts.append(last)
         return jax.tree.map(lambda *part: np.concatenate(part, 1)[:, : self.replicates], *parts)
 
     def chunks(
@@ -50,20 +59,26 @@ class Stage:
 
     def simulate(self, source: int, params: Params, first: int, each: bool = False) -> Any:
         """One block of data, from the replicate numbered `first`."""
-        kind = self.contest.models[source].noise, first
-        if kind not in self._noise:
-            # Only the latest block's noise is kept, which bounds the memory.
-            self._noise = {held: noise for held, noise in self._noise.items() if held[1] == first}
-            self._noise[kind] = self.contest.noise(source, self.noise_keys, self._from(first))
         if each:
             block = first + np.arange(self.contest.layout.width)
             params = {name: np.take(v, block, axis=1, mode="clip") for name, v in params.items()}
-        return self.contest.simulate(source, self._noise[kind], params, each)
+        return self.contest.simulate(source, self._noise(source, first), params, each)
 
     def differences(self, fits: Sequence[Refit], one: int, other: int) -> tuple[Any, Any, Any]:
         """The `delta` of two models in every replicate, and the count of failures."""
         rest = [fit.score for index, fit in enumerate(fits) if index not in (one, other)]
         return self.contest.run(kernels.differences, None, fits[one].score, fits[other].score, rest)
+
+    def _noise(self, source: int, first: int) -> Any:
+        """Noise is kept for the next rival or value while there is room, and else drawn again."""
+        kind = self.contest.models[source].noise, first
+        if kind in self._drawn:
+            return self._drawn[kind]
+        noise = self.contest.noise(source, self.noise_keys, self._from(first))
+        if self._room > 0:
+            self._drawn[kind] = noise
+            self._room -= sum(values.nbytes for values in jax.tree.leaves(noise))
+        return noise
 
     def _from(self, first: int) -> np.ndarray:
         return np.full(len(self.noise_keys), first, np.uint32)

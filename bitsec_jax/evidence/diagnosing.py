@@ -1,6 +1,6 @@
 """`diagnose`: does a model fit at all? BITSEC assumes that one of its candidates does."""
 
-import math
+from functools import reduce
 from typing import Any
 
 import jax
@@ -22,6 +22,7 @@ from bitsec_jax.selection.options import in_float64
 _CHECKS = "independence", "constant_variance", "distribution", "random_effects"
 _MOST_DIRECTIONS = 20
 _MOST_LAGS = 4
+_DRAWS_FOR_MEDIANS = 400
 _DRAWS_FOR_RANKS = 99
 
 
@@ -37,7 +38,7 @@ def diagnose(
     problem, evidence, notes = gather(y, {"model": model}, data, replicates, seed, whole_data=True)
     contest, stage = evidence.contest, evidence.second
     estimate, keys = stage.estimates[0], derive(evidence.trials.keys, 4)
-    first_block = np.asarray(stage.simulate(0, estimate, 0))[0]
+    first_block = np.asarray(stage.simulate(0, estimate, 0))[0, :_DRAWS_FOR_MEDIANS]
     fitted = np.median(first_block, axis=0)
     shared = contest.placed[0], _directions(problem.table, fitted)
 
@@ -48,7 +49,7 @@ def diagnose(
     observed_block = contest.copies((problem.y, {name: v[0] for name, v in estimate.items()}))
     residuals, observed = jax.tree.map(lambda v: np.asarray(v)[0, 0], measure(*observed_block, 0))
     parts = [
-        jax.device_get(measure(y, fits[0].params, block)[1])
+        measure(y, fits[0].params, block)[1]
         for block, (y, fits) in enumerate(stage.chunks(0, estimate), start=1)
     ]
     simulated = jax.tree.map(lambda *part: np.concatenate(part, 1)[:, : stage.replicates], *parts)
@@ -88,13 +89,15 @@ def _measure(
         arguments = {**params, **model.design.fixed}, y, model.design
         own = model.residuals(key, *arguments) if model.residuals else _ranks(key, model, params, y)
         residuals = jnp.clip(own, -8, 8)
+        moments = _moments(residuals)
         statistics = {
-            "independence": _autocorrelation(residuals),
-            "constant_variance": _fanning(residuals, directions),
-            "distribution": _non_normality(residuals),
+            "independence": _autocorrelation(residuals, moments),
+            "constant_variance": _fanning(residuals, moments, directions),
+            "distribution": _non_normality(len(y), moments),
         }
         if model.effects:
-            statistics["random_effects"] = _non_normality(model.effects(*arguments))
+            effects = model.effects(*arguments)
+            statistics["random_effects"] = _non_normality(len(effects), _moments(effects))
         return residuals, statistics
 
     return jax.vmap(one)(replicate_keys(words, first, len(y)), y, params)
@@ -113,22 +116,26 @@ def _ranks(key: Array, model: Model, params: Params, y: Array) -> Array:
     return ndtri((below + (equal + 1) * within) / (_DRAWS_FOR_RANKS + 1))
 
 
-def _autocorrelation(residuals: Array) -> Array:
+def _moments(z: Array) -> list[Array]:
+    """The first four, about zero. The checks share them, because sums are most of the cost."""
+    return [jnp.mean(z**power) for power in range(1, 5)]
+
+
+def _autocorrelation(z: Array, moments: list[Array]) -> Array:
     """Squared autocorrelations, with most weight on the first lag."""
-    centred = residuals - jnp.mean(residuals)
-    lags = range(1, min(max(len(centred) // 4, 1), _MOST_LAGS) + 1)
+    n, (mean, square, *_) = len(z), moments
+    centred, lags = z - mean, range(1, min(max(n // 4, 1), _MOST_LAGS) + 1)
     total = sum(jnp.sum(centred[lag:] * centred[:-lag]) ** 2 / lag for lag in lags)
-    return len(centred) * total / jnp.sum(centred**2) ** 2
+    return total / (n * (square - mean**2) ** 2)
 
 
-def _fanning(residuals: Array, directions: Array) -> Array:
-    """The largest squared correlation of the residuals' size with any direction."""
-    sizes = jnp.abs(residuals)
-    return jnp.max((sizes @ directions) ** 2) / jnp.var(sizes)
+def _fanning(z: Array, moments: list[Array], directions: Array) -> Array:
+    """n times the largest squared correlation of the residuals' size with any direction."""
+    total, *along = jnp.abs(z) @ jnp.column_stack([jnp.ones(len(z)), directions])
+    return reduce(jnp.maximum, map(jnp.square, along)) / (moments[1] - (total / len(z)) ** 2)
 
 
-def _non_normality(z: Array) -> Array:
+def _non_normality(n: int, moments: list[Array]) -> Array:
     """Neyman's smooth test on Hermite polynomials: location, spread, skewness and tails."""
-    hermite = z, z**2 - 1, z**3 - 3 * z, z**4 - 6 * z**2 + 3
-    terms = [jnp.sum(h) ** 2 / math.factorial(degree) for degree, h in enumerate(hermite, 1)]
-    return sum(terms[1:], terms[0]) / len(z)
+    m1, m2, m3, m4 = moments
+    return n * (m1**2 + (m2 - 1) ** 2 / 2 + (m3 - 3 * m1) ** 2 / 6 + (m4 - 6 * m2 + 3) ** 2 / 24)
