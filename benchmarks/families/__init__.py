@@ -22,8 +22,8 @@ class Race:
 
     Attributes:
         sample: `(rng, table) -> y`, one data set in NumPy.
-        alternatives: by name, with the fastest last, `(rng, table) -> count`. Each simulates some data sets, fits every
-            model to each, and returns how many. A call should take well under a second.
+        alternatives: by name, fastest last, `(rng, table) -> count`. Each simulates some data
+            sets, fits every model to each, and returns how many. A call should take under a second.
         n, target: the usual size, and the ratio to the first alternative that is wanted there.
         largest: the largest n that the family allows.
         truth, params: what `study` simulates.

@@ -21,7 +21,7 @@ class Stage:
         self.contest, self.replicates = contest, replicates
         self.noise_keys, self.score_keys = (derive(trials.keys, 2 * number + i) for i in (0, 1))
         self.estimates = [
-            where_finite(fit.params, model.start)
+            where_finite(fit.params, dict(model.start))
             for fit, model in zip(trials.fits, contest.models, strict=False)
         ]
         self._drawn: dict[Any, Any] = {}

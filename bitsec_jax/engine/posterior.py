@@ -56,7 +56,7 @@ class Posterior:
             return ravel_pytree(self.space.params(point))[0]
 
         flat, slopes = jax.jvp(bounded, (point,), (jnp.ones_like(point),))
-        total = sum(jnp.log(slope) for slope in slopes)
+        total = sum((jnp.log(slope) for slope in slopes), jnp.zeros(()))
         if self.model.report is None:
             return total
         # For a regression this matrix is constant, and so is factored once and not for each draw.

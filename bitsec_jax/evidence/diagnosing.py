@@ -42,12 +42,12 @@ def diagnose(
     fitted = np.median(first_block, axis=0)
     shared = contest.placed[0], _directions(problem.table, fitted)
 
-    def measure(y: Any, params: Params, block: int) -> tuple[Any, dict[str, Any]]:
+    def measure(y: Any, params: Params, block: int = 0) -> tuple[Any, dict[str, Any]]:
         first = np.array([block * contest.layout.width], np.uint32)
         return contest.run(_measure, shared, y, params, keys, first)
 
     observed_block = contest.copies((problem.y, {name: v[0] for name, v in estimate.items()}))
-    residuals, observed = jax.tree.map(lambda v: np.asarray(v)[0, 0], measure(*observed_block, 0))
+    residuals, observed = jax.tree.map(lambda v: np.asarray(v)[0, 0], measure(*observed_block))
     parts = [
         measure(y, fits[0].params, block)[1]
         for block, (y, fits) in enumerate(stage.chunks(0, estimate), start=1)

@@ -91,7 +91,7 @@ def _uniform(
     for end in (0, 1):
         checked_params(model, {name: pair[end] for name, pair in ends.items()})
     size = evidence.settings.replicates
-    named = {name: rng.uniform(*sorted(ends[name]), size) for name in model.names}
+    named = {name: rng.uniform(min(ends[name]), max(ends[name]), size) for name in model.names}
     if not named:
         return {}
     params = evidence.contest.unnamed(index, named)

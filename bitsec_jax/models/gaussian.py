@@ -151,7 +151,8 @@ def reduce(models: Sequence[Model]) -> Reduction | None:
 
 
 def _fit_reduced(y: sufficient.Statistics, design: Design) -> tuple[Params, Array]:
-    return _least_squares(*y[design.options], design["count"], design)
+    z, beyond = y[design.options]
+    return _least_squares(z, beyond, design["count"], design)
 
 
 def _loglik_reduced(params: Params, y: sufficient.Statistics, design: Design) -> Array:

@@ -40,4 +40,4 @@ def _free(value: Array, low: Any, high: Any) -> Array:
         return value
     above = 0.0 if low is None else jnp.log(value - low)
     below = 0.0 if high is None else jnp.log(high - value)
-    return above - below
+    return jnp.subtract(above, below)

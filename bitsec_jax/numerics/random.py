@@ -35,7 +35,7 @@ def threefry(key: Any, counter: Any) -> tuple[Any, Any]:
 
 def as_key(words: ArrayLike) -> Array:
     """A JAX key from its two words, whatever generator the caller has made the default."""
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
+    return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
 
 
 def fold_in(key: Array, index: ArrayLike) -> Array:

@@ -103,7 +103,7 @@ def boxes(negligible: Any, models: Mapping[str, Model]) -> dict[int, Box]:
         isinstance(box, Mapping) and box for box in negligible.values()
     ):
         raise InputError(f"negligible maps models to intervals of parameters, as in {example}.")
-    checked = {}
+    checked: dict[int, Box] = {}
     for name, box in negligible.items():
         if name not in models:
             raise unknown("model in negligible", name, models)

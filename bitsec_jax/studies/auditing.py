@@ -63,7 +63,7 @@ def audit(
     typical, (criterion,) = for_each_truth(setup, around, "around"), setup.criteria
     runner = Runner(setup, ["audit", covariates.table, typical], checkpoint, executor, progress)
     arena = runner.counter.arena(Cell(covariates, next(iter(typical)), {}, criterion, ()))
-    tables = []
+    tables: list[pd.DataFrame] = []
 
     def measure(stage: str, points: list[Point], trials: int) -> np.ndarray:
         # Points of one stage share their noise, which sharpens the comparison between them.

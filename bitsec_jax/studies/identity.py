@@ -3,11 +3,12 @@
 import hashlib
 import inspect
 import json
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -26,8 +27,8 @@ def _plain(value: Any, seen: tuple[Any, ...]) -> Any:
     match value:
         case None | bool() | str():
             return value
-        case Integral() | Real():
-            return int(value) if float(value).is_integer() else float(value)
+        case Real():
+            return math.floor(value) if float(value).is_integer() else float(value)
         case Model():
             own = [value.start, value.bounds, value.support, value.discrete]
             return _plain([value.label or own, list(_users_functions(value))], seen)
