@@ -49,9 +49,9 @@ def standards(trials: int, criteria: list[str]) -> pd.DataFrame:
                 criterion=criterion,
                 priors=dict.fromkeys(candidates, prior),
                 rule=(RULES if criterion == "aic" else RULES[:3]) + tests,
-                trials=max(trials // 4, 1) if costly else trials,
+                trials=max(trials // 8, 1) if costly else trials,
                 replicates=59 if costly else 399,
-                batch=1 if costly else None,
+                batch=8 if costly else None,
             ).table()
             for row in table.itertuples():
                 cell = f"{row.error:.3f} / {row.sensitivity:.2f}"
@@ -63,7 +63,7 @@ def standards(trials: int, criteria: list[str]) -> pd.DataFrame:
 def _row(what: str, flags, wanted: str, trials: int | None = None) -> dict[str, str]:
     share, trials = np.mean(flags), trials or len(flags)
     error = np.sqrt(share * (1 - share) / trials)
-    return {"Share of data sets": what, "Measured": f"{share:.4f} ± {error:.4f}", "Wanted": wanted}
+    return {"Share of data sets": what, "Measured": f"{share:.3f} ± {error:.1g}", "Wanted": wanted}
 
 
 def spanos(trials: int) -> Iterator[dict[str, str]]:
