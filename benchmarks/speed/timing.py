@@ -17,11 +17,12 @@ def once(call: Callable[[], Any]) -> tuple[float, Any]:
 
 def per_unit(call: Callable[[], float], seconds: float) -> float:
     """The least time for each unit of work that `call` reports, over repeats for `seconds`."""
-    deadline, best = time.perf_counter() + seconds, float("inf")
-    while best == float("inf") or time.perf_counter() < deadline:
+    start, times = time.perf_counter(), []
+    # A first call may import or compile, so there is a second, unless one alone is very long.
+    while not times or time.perf_counter() - start < (seconds if times[1:] else 15 * seconds):
         elapsed, units = once(call)
-        best = min(best, elapsed / units)
-    return best
+        times.append(elapsed / units)
+    return min(times)
 
 
 def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:

@@ -14,7 +14,7 @@ from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
 
 # On a CPU, blocks that stay in the cache beat larger ones; but products need a few rows.
-_CPU_NUMBERS = 2**17
+_CPU_NUMBERS = 2**18
 _CPU_DATA_SETS = 64
 _CPU_MOST_NUMBERS = 2**22
 _GPU_NUMBERS = 2**25

@@ -114,11 +114,13 @@ class Contest:
         return self._trials(y, key, rows.start, len(rows))
 
     def noise(self, source: int, words: np.ndarray, first: np.ndarray) -> Any:
-        noise = self.models[source].noise
+        """Noise for a block, or just its keys."""
+        keys = self.run(kernels.keys, Static(self.layout.width), words, first)
+        if (noise := self.models[source].noise) is None:
+            return keys
         # One design speaks for all that share the function, which then compiles once.
-        design = noise and next(model.design for model in self.placed if model.noise is noise)
-        shared = Static(noise), design, Static(self.layout.width)
-        return self.run(kernels.draw, shared, words, first)
+        design = next(model.design for model in self.placed if model.noise is noise)
+        return self.run(kernels.draw, (Static(noise), design), keys)
 
     def simulate(self, source: int, noise: Any, params: Params, each: bool = False) -> Any:
         return self.run(kernels.simulate, (self.placed[source], Static(each)), noise, params)

@@ -63,11 +63,15 @@ def replicate_keys(words: Array, first: Array, width: int) -> Array:
 
 
 @kernel
-def draw(shared: tuple[Static, Any, Static], words: Array, first: Array) -> Any:
-    """Noise for `width` replicates, or just their keys."""
-    noise, design, width = shared
-    keys = replicate_keys(words, first, width.value)
-    return keys if noise.value is None else jax.vmap(noise.value, (0, None))(keys, design)
+def keys(width: Static, words: Array, first: Array) -> Array:
+    """Apart from `draw`, into which XLA would fuse them, and hash them again for every variate."""
+    return replicate_keys(words, first, width.value)
+
+
+@kernel
+def draw(shared: tuple[Static, Any], keys: Array) -> Any:
+    noise, design = shared
+    return jax.vmap(noise.value, (0, None))(keys, design)
 
 
 @kernel
