@@ -21,7 +21,8 @@ class Covariates:
 
     @cached_property
     def _contents(self) -> tuple[Any, ...]:
-        return len(self.table), *((name, _contents(x)) for name, x in self.table.items())
+        rows = self.table.index.to_numpy(int).tobytes()  # a model's messages may name them
+        return rows, *((name, _contents(x)) for name, x in self.table.items())
 
     def __hash__(self) -> int:
         return hash(self._contents)
