@@ -60,7 +60,8 @@ def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Any, Any, Any]
 
 
 _remembered = lru_cache(maxsize=4)(_reduce)
-_MOST_REMEMBERED = 20_000  # observations
+# Observations past which a design is too large to keep between calls.
+MOST_REMEMBERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Contest:
         whole_data: bool = False,
     ) -> "Contest":
         """Take the models' shortcut if they share one, and lay the work out."""
-        reduce = _remembered if models[0].n <= _MOST_REMEMBERED else _reduce
+        reduce = _remembered if models[0].n <= MOST_REMEMBERED else _reduce
         reduced, summarise, placed = reduce(tuple(models), whole_data)
         layout = batching.plan(reduced, replicates, batch, spread)
         if layout.mesh:

@@ -119,8 +119,6 @@ class Evidence:
     def values(self, rival: int, at: str) -> list[Params]:
         """The rival's "estimate", "corrected" estimate, "mimic" or its family's "probes"."""
         estimate = self.second.estimates[rival]
-        if not self.contest.models[rival].k:
-            return [estimate]
         if at == "probes":
             values = self.contest.probes(rival, estimate)
         else:

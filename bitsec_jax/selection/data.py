@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bitsec_jax.engine.contest import MOST_REMEMBERED
 from bitsec_jax.errors import InputError, blaming, listing
 from bitsec_jax.model import Model, bind
 from bitsec_jax.selection.own_models import with_traced_columns
@@ -23,7 +24,6 @@ from bitsec_jax.selection.tables import (
 )
 
 MOST_MODELS = 200
-_MOST_REMEMBERED = 20_000  # rows
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def bind_all(models: dict[str, Model], table: pd.DataFrame) -> dict[str, Model]:
     for name in table.select_dtypes("category"):
         table = table.assign(**{str(name): table[name].cat.remove_unused_categories()})
     bound, covariates = {}, Covariates(table)
-    binder = _bind if len(table) > _MOST_REMEMBERED else _remembered
+    binder = _bind if len(table) > MOST_REMEMBERED else _remembered
     for name, model in models.items():
         with blaming(name):
             bound[name] = binder(model, covariates)
