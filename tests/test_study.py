@@ -62,6 +62,12 @@ def test_strict_holds_its_error_rate(grid):
         assert row.error <= 0.055 + margin(0.055, 1500, 3)
 
 
+def test_smoothing_holds_the_error_rate():
+    options = {"data": counting(35), "trials": 4000, "smooth": True, "errors_only": True}
+    error = bj.study(LINE_CUBIC, truth="line", params=LINE, **options).table().error[0]
+    assert error == pytest.approx(0.05, abs=margin(0.05, 4000, 3))
+
+
 @pytest.mark.parametrize("truth", ["N1", models.normal(sd=1.3)], ids=["candidate", "outsider"])
 def test_screening_changes_no_share(truth):
     """Beside a rule of one's own, every p-value is computed in full."""
