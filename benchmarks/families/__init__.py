@@ -63,3 +63,8 @@ def collect(kind: str) -> list[Any]:
         import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
     ]
     return [entry for module in modules for entry in getattr(module, kind, [])]
+
+
+def find(name: str) -> Race:
+    (race,) = (race for race in collect("RACES") if race.name == name)
+    return race

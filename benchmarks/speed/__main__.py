@@ -5,7 +5,7 @@ import os
 
 import pandas as pd
 
-from benchmarks.speed import command, families, procedures, scale
+from benchmarks.speed import command, families, gpu, procedures, scale
 from benchmarks.tables import publish
 
 # For each table: what measures its rows, and how many leading cells identify a row.
@@ -17,6 +17,7 @@ TABLES = {
     "procedures": (procedures.procedures, 2),
     "command": (command.command, 1),
     "scale": (scale.scale, 1),
+    "gpu": (gpu.gpu, 2),
 }
 
 
@@ -24,12 +25,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
     parser.add_argument("--only", default="", help="a pattern for the families to run")
-    parser.add_argument("--sizes", type=int, nargs="+", help="values of n for the table of sizes")
+    parser.add_argument(
+        "--sizes", type=int, nargs="+", help="values of n, in place of the usual ones"
+    )
     parser.add_argument("--quick", action="store_true", help="only check that everything runs")
     parser.add_argument("--write", action="store_true", help="update docs/benchmarks.md")
     args = parser.parse_args()
     args.seconds = 0.0 if args.quick else 0.7
     args.sizes = [20] if args.quick else args.sizes
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # our processes share a GPU
     if not args.quick:
         os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)  # a first call must compile
     for name in args.tables or TABLES:

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 import bitsec_jax as bj
-from benchmarks.families import Race, collect
+from benchmarks.families import Race, collect, find
 from benchmarks.speed import timing
 from benchmarks.speed.timing import duration, figure, per_unit, ratio
 
@@ -71,7 +71,7 @@ class _Ours:
     """A race at one size. Each call returns the number of data sets that it simulated."""
 
     def __init__(self, name: str, n: int | None = None) -> None:
-        (self.race,) = (race for race in collect("RACES") if race.name == name)
+        self.race = find(name)
         n = n or self.race.n
         self.rng, self.table = np.random.default_rng(n), self.race.table(n)
         self.replicates = min(self.race.replicates, 1999 if n <= 200 else 199 if n <= 2000 else 59)

@@ -10,7 +10,7 @@ import numpy as np
 import bitsec_jax as bj
 from benchmarks import thesis
 from benchmarks.families import gaussian
-from benchmarks.speed.timing import at_most, duration, in_fresh_process, once, peak_megabytes
+from benchmarks.speed.timing import at_most, duration, in_fresh_process, once, peak_megabytes, pin
 from bitsec_jax import models
 
 STUDIES = {
@@ -82,17 +82,12 @@ def _sweep(name: str, trials: int) -> list[float]:
     return [once(run)[0] for _ in range(2)]
 
 
-def _pin(core: int) -> None:
-    for thread in os.listdir("/proc/self/task"):
-        os.sched_setaffinity(int(thread), {core})
-
-
 def _on_workers(count: int) -> float:
     from dask.distributed import Client, LocalCluster
 
     local = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with LocalCluster(n_workers=count, **local) as cluster, Client(cluster) as client:
         for worker, core in zip(client.nthreads(), sorted(os.sched_getaffinity(0)), strict=False):
-            client.run(_pin, core, workers=[worker])
+            client.run(pin, {core}, workers=[worker])
         _normals(trials=4 * 4096, executor=client)
         return _normals(trials=24 * 4096, executor=client)

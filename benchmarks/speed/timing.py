@@ -1,6 +1,7 @@
 """Clocks, fresh processes, and figures fit to print."""
 
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -25,13 +26,23 @@ def per_unit(call: Callable[[], float], seconds: float) -> float:
     return min(times)
 
 
-def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+def fresh_process(initializer: Callable[[], None] | None = None) -> ProcessPoolExecutor:
     """So that first calls are really first, and peak memory is the call's own.
 
     A spawned process would inherit its parent's peak.
     """
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(function, *arguments).result()
+    return ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), initializer)
+
+
+def in_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with fresh_process() as process:
+        return process.submit(function, *arguments).result()
+
+
+def pin(cores: set[int]) -> None:
+    """Keep every thread of this process on these cores. It needs Linux."""
+    for thread in os.listdir("/proc/self/task"):
+        os.sched_setaffinity(int(thread), cores)
 
 
 def peak_megabytes() -> int:

@@ -13,12 +13,14 @@ from jax.sharding import Mesh
 from bitsec_jax.engine import cores
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
+from bitsec_jax.numerics.device import on_cpu
 
 _CPU_NUMBERS = 2**18
 _CPU_DATA_SETS = 64
 _CPU_MOST_NUMBERS = 2**19
 _CPU_MOST_STATISTICS = 2**16
 _GPU_NUMBERS = 2**25
+_GPU_THREADS = 4  # which keep it busy while one of them counts, or waits to hear if a loop goes on
 _LEAST_TO_SHARE = 2**16  # numbers that are worth handing to another thread
 # Bytes in use for each number in a block, allowing for a fit's temporaries.
 _BYTES_PER_NUMBER = 8 * 32
@@ -56,15 +58,17 @@ def plan(
     are spread over the devices. Without it there is one, whose replicates must fill the cores.
     """
     _keep_heap()
-    numbers, on_cpu = footprint(models), jax.default_backend() == "cpu"
+    numbers = footprint(models)
     devices = jax.local_devices() if spread else jax.local_devices()[:1]
-    threads, blocks = cores.count() if on_cpu and len(devices) == 1 else 1, 1
-    if not spread:
+    threads, blocks = cores.count() if len(devices) == 1 else 1, 1
+    if not on_cpu():
+        threads = min(threads, _GPU_THREADS)
+    elif not spread:
         threads, blocks = _sharing(models, replicates * numbers * draws, threads)
     on_host, on_device = _free_memory()
     # A power of two, so that small changes in free memory compile nothing anew.
     room = _power_of_two(on_device // _BYTES_PER_NUMBER // numbers // threads)
-    size = max(min(_cpu_size(models) if on_cpu else _GPU_NUMBERS // numbers, room), 1)
+    size = max(min(_cpu_size(models) if on_cpu() else _gpu_size(numbers, draws), room), 1)
     width = math.ceil(replicates / max(blocks, math.ceil(replicates / size)))
     each = math.ceil(batch / len(devices)) if batch else _power_of_two(size // width)
     if each * width > room:
@@ -103,6 +107,11 @@ def _cpu_size(models: Sequence[Model]) -> int:
     largest = max(map(np.size, jax.tree.leaves([model.design for model in models])), default=0)
     worthwhile = min(4 * largest // numbers, _CPU_DATA_SETS, _CPU_MOST_NUMBERS // numbers)
     return max(_CPU_NUMBERS // numbers, worthwhile)
+
+
+def _gpu_size(numbers: int, draws: int) -> int:
+    """Data sets that outweigh a dispatch. A small study pays for them all, so no more."""
+    return _GPU_NUMBERS // numbers // min(draws, 8)
 
 
 def _free_memory() -> tuple[int, int]:

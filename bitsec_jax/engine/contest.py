@@ -1,11 +1,13 @@
 """A set of candidates on the device: fit and score them on observed or simulated data."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
@@ -13,7 +15,9 @@ from bitsec_jax.engine import batching, cores, kernels, tallies
 from bitsec_jax.engine.criteria import Scorer
 from bitsec_jax.engine.kernels import Refit, Static
 from bitsec_jax.engine.parameters import where_finite
+from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics.device import on_cpu
 from bitsec_jax.numerics.random import threefry
 
 
@@ -34,6 +38,15 @@ def on_host(tree: Any) -> Any:
     return jax.tree.map(np.asarray, tree)
 
 
+def _fetch(block: Any, count: int) -> Any:
+    """A block's first data sets, on the host, with a row for each."""
+    if not on_cpu():  # copying it all would outlast the bootstrap; powers of 16 compile seldom
+        block = kernels.leading(block, 16 ** math.ceil(math.log2(count) / 4))
+    return jax.tree.map(
+        lambda v: np.asarray(v).reshape(math.prod(v.shape[:2]), *v.shape[2:])[:count], block
+    )
+
+
 class Trials(NamedTuple):
     """Data sets and the candidates' fits to them, on the host, with a row for each trial."""
 
@@ -45,7 +58,7 @@ class Trials(NamedTuple):
 
     @property
     def scores(self) -> np.ndarray:
-        return np.column_stack([fit.score for fit in self.fits])
+        return np.array([fit.score for fit in self.fits]).T  # by columns, which NumPy reduces fast
 
     @property
     def tied(self) -> np.ndarray:
@@ -59,16 +72,18 @@ class Trials(NamedTuple):
         others = [fit.score for index, fit in enumerate(self.fits) if index != model]
         return self.fits[model].score - np.min(others, axis=0)
 
-    def take(self, rows: Any) -> "Trials":
-        return jax.tree.map(lambda values: values[rows], self)
+    def take(self, rows: np.ndarray, size: int | None = None) -> "Trials":
+        """These rows, repeated to fill a block of the size for which the kernels are compiled."""
+        rows = np.resize(rows, size or len(rows))
+        return jax.tree.map(lambda values: values.take(rows, axis=0), self)
 
-    def blocks(self, rows: np.ndarray, size: int | None) -> Iterator[tuple[np.ndarray, "Trials"]]:
-        """Group rows by their best model, which is no rival, and pad each block to `size`."""
-        for best in np.unique(self.best[rows]):
-            group = rows[self.best[rows] == best]
-            for start in range(0, len(group), size or len(group)):
-                part = group[start:][:size]
-                yield part, self.take(np.resize(part, size or len(part)))
+    def blocks(self, rows: np.ndarray, size: int | None) -> Iterator[np.ndarray]:
+        """Group rows by their best model, which is no rival, up to `size` at a time."""
+        bests = self.best[rows]
+        for best in range(len(self.fits)):
+            group = rows[bests == best]
+            for start in range(0, len(group), size or len(rows) or 1):
+                yield group[start:][:size]
 
 
 def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Any, Any, Any]:
@@ -125,9 +140,8 @@ class Contest:
 
     def copies(self, tree: Any) -> Any:
         """A block in which every data set is the same."""
-        shape = self.layout.trials, self.layout.width
-        block = jax.tree.map(lambda one: np.full((*shape, *np.shape(one)), one), tree)
-        return block if jax.default_backend() == "cpu" else jax.device_put(block)
+        shape, xp = (self.layout.trials, self.layout.width), np if on_cpu() else jnp
+        return jax.tree.map(lambda one: xp.full((*shape, *np.shape(one)), np.asarray(one)), tree)
 
     def generate(self, truth: int, params: Params, key: np.ndarray, rows: range) -> Trials:
         """Simulate and fit the trials with these indices, which must fit in one block."""
@@ -179,10 +193,9 @@ class Contest:
     def _trials(self, y: Any, key: np.ndarray, first: int, count: int) -> Trials:
         starts = [self.for_each_trial(model.start) for model in self.models]
         fits = self.refit(y, starts, self.for_each_trial(derive(key, 1)[0]), self._firsts(first))
-        y, fits, best = jax.tree.map(
-            lambda values: np.asarray(values).reshape(self.layout.size, *values.shape[2:])[:count],
-            (y, fits, self.prefer(fits)),
-        )
+        y, fits, best = _fetch((y, fits, self.prefer(fits)), count)
+        if best.max() == len(fits):
+            raise InputError(f"A preference must return an index from 0 to {len(fits) - 1}.")
         estimates = [
             where_finite(fit.params, dict(model.start))
             for fit, model in zip(fits, self.models, strict=False)
@@ -190,7 +203,9 @@ class Contest:
         return Trials(derive(derive(key, 2), first + np.arange(count)), y, fits, best, estimates)
 
     def for_each_trial(self, tree: Any) -> Any:
-        return jax.tree.map(lambda value: np.array([value] * self.layout.trials), tree)
+        return jax.tree.map(
+            lambda value: np.asarray(value)[None].repeat(self.layout.trials, 0), tree
+        )
 
     def _firsts(self, first: int) -> np.ndarray:
         return (first + self.layout.width * np.arange(self.layout.trials)).astype(np.uint32)

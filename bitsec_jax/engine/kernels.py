@@ -4,6 +4,7 @@ A kernel holds one model at most, and so compiles once for every set that the mo
 The observed data and the replicates go through the same `refit`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, wraps
@@ -16,6 +17,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from bitsec_jax.engine.criteria import Scorer
 from bitsec_jax.model import Design, Model, Params
+from bitsec_jax.numerics.device import on_cpu
 from bitsec_jax.numerics.random import as_key, fold_in
 
 
@@ -65,8 +67,11 @@ def replicate_keys(words: Array, first: Array, width: int) -> Array:
 
 
 def _noise_axis(design: Design) -> int:
-    """Where the replicates lie. XLA vectorises the last axis, which should be a long one."""
-    return -1 if design.n < 64 else 0
+    """Where the replicates lie. XLA vectorises the last axis, which should be a long one.
+
+    On a GPU, turning whole data sets round afterwards costs more than that saves.
+    """
+    return -1 if design.n < (64 if on_cpu() else 1) else 0
 
 
 @kernel
@@ -107,10 +112,17 @@ def refit(shared: tuple[Model, Scorer], y: Any, start: Params, words: Array, fir
     return jax.tree.map(lambda v: v.reshape(trials, width, *v.shape[1:]), jax.vmap(one)(*rows))
 
 
+@partial(jax.jit, static_argnums=1)
+def leading(block: Any, count: int) -> Any:
+    """The corner of a block that holds its first data sets."""
+    return jax.tree.map(lambda values: values[: math.ceil(count / values.shape[1]), :count], block)
+
+
 @kernel
 def prefer(preference: Static, scores: Sequence[Array]) -> Array:
-    """The model that a user's function prefers in each replicate."""
-    return jax.vmap(preference.value)(jnp.stack(scores, axis=-1))
+    """The model that a user's function prefers in each replicate; one past the last if invalid."""
+    best = jax.vmap(preference.value)(jnp.stack(scores, axis=-1)).astype(int)
+    return jnp.where(best < 0, len(scores), jnp.minimum(best, len(scores)))
 
 
 @kernel

@@ -13,6 +13,8 @@ import numpy as np
 from jax import Array
 from numpy.polynomial import Chebyshev, Polynomial
 
+from bitsec_jax.numerics.device import on_cpu
+
 _LONGEST_CHAIN = 12
 # log(2) in two parts, the first with so few digits that its multiples are exact.
 _LOG_TWO = 0.693147180369123816490, 1.90821492927058770002e-10
@@ -50,7 +52,7 @@ def exp(x: Any) -> Array:
 
 
 def _pays(x: Any, always: bool = False) -> bool:
-    return jax.default_backend() == "cpu" and (always or jnp.size(x) > 8)
+    return on_cpu() and (always or jnp.size(x) > 8)
 
 
 @jax.custom_jvp

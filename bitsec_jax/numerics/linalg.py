@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bitsec_jax.numerics.device import on_cpu
+
 # A column is aliased when less than this share of its length is new.
 ALIASED = 1e-10
 # On the CPU a batched product this short is several times faster written out than as a dot.
@@ -57,7 +59,7 @@ def matvec(matrix: Any, vector: Any) -> Any:
 
 def total(values: Any) -> Any:
     """The sum along the last axis. As a product, it takes XLA half the time on a CPU."""
-    return values @ jnp.ones(values.shape[-1])
+    return values @ jnp.ones(values.shape[-1]) if on_cpu() else jnp.sum(values, -1, float)
 
 
 def running_total(values: Any) -> Any:
@@ -69,6 +71,18 @@ def running_total(values: Any) -> Any:
     within = running_total(padded.reshape(*leading, -1, _SHORT))
     before = jnp.pad(running_total(within[..., :-1, -1]), [(0, 0)] * len(leading) + [(1, 0)])
     return (within + before[..., None]).reshape(*leading, -1)[..., :size]
+
+
+def decaying_total(first: Any, rest: Any, rate: Any) -> Any:
+    """Running totals from `first`, each of them `rate` times the last plus the next of `rest`."""
+    if on_cpu():
+        last, earlier = jax.lax.scan(lambda old, new: (rate * old + new, old), first, rest)
+        return jnp.append(earlier, last)
+    values = jnp.append(first, rest)  # by halves, as a GPU would wait on each step of a loop
+    return jax.lax.associative_scan(
+        lambda old, new: (old[0] * new[0], old[1] * new[0] + new[1]),
+        (jnp.full(len(values), rate), values),
+    )[1]
 
 
 def argmin(values: Any) -> Any:

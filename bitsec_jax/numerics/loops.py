@@ -10,11 +10,14 @@ from jax import Array
 from jax.custom_batching import custom_vmap
 from jax.flatten_util import ravel_pytree
 
+from bitsec_jax.numerics.device import on_cpu
+
 _T = TypeVar("_T")
 # (what a function closes over, its argument) -> its result
 _Run = Callable[[Sequence[Array], Any], Any]
 
-_REPLICATES_A_LANE = 16
+_STEPS_A_LAUNCH = 8
+_CPU_QUEUE, _GPU_QUEUE = 16, 8  # replicates for each lane
 _LEAST_LANES = 4
 _LEAST_NUMBERS = 2**13
 
@@ -46,10 +49,15 @@ def where_needed(flags: Array, compute: Callable[[], Array], otherwise: Array) -
 
 def stored(values: Array) -> Array:
     """The values, from a loop of their own. On a CPU, XLA fuses across all but a branch."""
-    if jax.default_backend() != "cpu":
+    if not on_cpu():
         return values
     always = jax.lax.optimization_barrier(True)
     return jax.lax.cond(always, lambda: values, lambda: jnp.zeros_like(values))
+
+
+def scan(step: Callable[[_T, Any], tuple[_T, Any]], state: _T, rows: Any) -> tuple[_T, Any]:
+    """`lax.scan` for a light step, which on a GPU takes less time than its launch."""
+    return jax.lax.scan(step, state, rows, unroll=1 if on_cpu() else _STEPS_A_LAUNCH)
 
 
 def repeat(step: Callable[[_T], _T], going: Callable[[_T], Array], state: _T) -> _T:
@@ -101,7 +109,8 @@ def _lanes(size: int, arrays: Sequence[Array], varying: Sequence[bool]) -> int:
     """Few, as they idle at the end; but enough to be worth a pass, and reading what they share."""
     own = sum(x.size for x, varies in zip(arrays, varying, strict=True) if varies)
     worthwhile = max(_LEAST_NUMBERS, sum(x.size for x in arrays) - own) * size // own
-    return max(size // _REPLICATES_A_LANE, min(worthwhile, max(size // 8, 64)), _LEAST_LANES)
+    queue = _CPU_QUEUE if on_cpu() else _GPU_QUEUE
+    return max(size // queue, min(worthwhile, max(size // 8, 64)), _LEAST_LANES)
 
 
 def for_each(function: Callable[[Any], Any], values: Any) -> Any:

@@ -51,6 +51,17 @@ def _check_function(criterion: Any) -> None:
         raise InputError("A criterion is a function of (loglik, k, n) that returns one number.")
 
 
+def check_preference(preference: Any, count: int) -> None:
+    """Whether it gives an index. The engine checks the range, which depends on the scores."""
+    if preference is None:
+        return
+    with blaming(name_of(preference), "Preference"), explaining("(scores)"):
+        scores = jax.ShapeDtypeStruct((count,), float)
+        best: Any = jax.eval_shape(preference, scores) if callable(preference) else None
+    if getattr(best, "shape", None) != () or best.dtype.kind not in "biu":
+        raise InputError("A preference is a function of the scores that returns one whole number.")
+
+
 def _check_penalty(name: str, models: Mapping[str, Model]) -> None:
     if name == "aicc2" and (other := [repr(m) for m, it in models.items() if not it.least_squares]):
         raise InputError(

@@ -65,6 +65,7 @@ def select(
     names, bound = list(problem.bound), list(problem.bound.values())
     settings = Settings(options.boxes(negligible, problem.bound), smooth)
     scorers = scoring.scorers(criterion, problem.bound, priors)
+    scoring.check_preference(preference, len(bound))
     width = sequential.BATCH if risk is not None else replicates if bootstrap else 1
     contest = Contest.of(bound, scorers, preference, replicates=width)
     trials, comparison = observe(problem, contest, seed, criterion)

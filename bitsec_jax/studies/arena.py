@@ -67,7 +67,7 @@ class Arena:
         """Every candidate's fits to a few data sets from one truth, the same on every route."""
         contest, index = self.contest, self.names.index(source)
         trial = contest.generate(index, params, root_key(), range(1))
-        block = trial.take(np.zeros(contest.layout.trials, int))
+        block = trial.take(np.arange(1), contest.layout.trials)
         source_at = Source(index, contest.for_each_trial(params))
         (fits,) = Stage(contest, block, 0, _PILOT).gather([source_at], lambda block: block.fits)
         return jax.tree.map(lambda values: np.asarray(values)[0], fits)

@@ -48,7 +48,7 @@ class Counter:
         """Apply every rule at every alpha. A trial whose own fit failed decides nothing."""
         setup, usable = self.setup, trials.best >= 0
         shape = len(usable), len(setup.rules), len(setup.alphas), len(trials.fits)
-        ruled_out = np.broadcast_to(usable[:, None, None, None], shape).copy()
+        ruled_out = np.broadcast_to(usable[:, None, None, None], shape).copy("F")  # sums faster
         outcomes = Outcomes(ruled_out, np.ones(len(usable), int), 1 - usable)
         if [rule for rule in setup.rules.values() if rules.bootstraps(rule)] != [rules.strict]:
             self._apply(arena, trials, usable, outcomes)
@@ -77,9 +77,11 @@ class Counter:
     ) -> None:
         """Let stand, in the wanted trials, each model that a rule cannot rule out."""
         settings = replace(arena.settings, skipped=skipped)
+        layout = arena.contest.layout
+        size = layout.trials if arena.bootstraps else None
 
-        def decide(part: tuple[np.ndarray, Trials]) -> None:
-            rows, block = part
+        def decide(rows: np.ndarray) -> None:
+            block = trials.take(rows, size)
             ledger = Ledger(arena.contest, block, self.setup.replicates)
             evidence = Evidence(ledger, settings)
             for i, rule in enumerate(self.setup.rules.values()):
@@ -89,8 +91,7 @@ class Counter:
             outcomes.simulated[rows] += ledger.simulated[: len(rows)]
             outcomes.failed[rows] += ledger.failed[: len(rows)]
 
-        layout = arena.contest.layout
-        blocks = trials.blocks(np.flatnonzero(wanted), layout.trials if arena.bootstraps else None)
+        blocks = trials.blocks(np.flatnonzero(wanted), size)
         # A user's rule may keep state, and so sees one block at a time, in order.
         ours = all(rule in RULES.values() for rule in self.setup.rules.values())
         cores.each(decide, blocks, layout.threads if ours else 1)

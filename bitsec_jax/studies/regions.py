@@ -72,7 +72,8 @@ def _trials(arena: Arena, cell: Cell, count: int, setup: Setup) -> pd.DataFrame:
     best = []
     for first in range(0, count, arena.chunk):
         trials = contest.generate(truth, params, key, range(count)[first : first + arena.chunk])
-        for rows, block in trials.blocks(np.flatnonzero(trials.best >= 0), contest.layout.trials):
+        for rows in trials.blocks(np.flatnonzero(trials.best >= 0), contest.layout.trials):
+            block = trials.take(rows, contest.layout.trials)
             corrected = Evidence(Ledger(contest, block, setup.replicates)).corrected(truth)
             found = {"estimate": block.fits[truth].params, "corrected": corrected}
             stages.append(jax.tree.map(itemgetter(slice(len(rows))), found))

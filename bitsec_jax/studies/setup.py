@@ -13,7 +13,7 @@ from bitsec_jax.engine import rules
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.evidence import pair_rules
 from bitsec_jax.model import Model
-from bitsec_jax.selection import options
+from bitsec_jax.selection import options, scoring
 from bitsec_jax.selection.data import checked_models
 from bitsec_jax.selection.tables import MOST_OBSERVATIONS, Covariates, as_table
 from bitsec_jax.studies.identity import digest
@@ -66,6 +66,7 @@ class Setup:
         alphas = [options.share("alpha", value) for value in swept("alpha", alpha)]
         chosen = {name: options.checked_rule(r, RULES) for name, r in _named("rule", rule).items()}
         pair_rules.check_pair(chosen, models)
+        scoring.check_preference(preference, len(models))
         bootstrap = any(rules.bootstraps(chosen_rule) for chosen_rule in chosen.values())
         return cls(
             models,

@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -17,6 +16,7 @@ from bitsec_jax.models.gaussian import log_density
 from bitsec_jax.models.paleo.series import Samples, in_row_order, in_time_order
 from bitsec_jax.numerics import random
 from bitsec_jax.numerics.elementary import log
+from bitsec_jax.numerics.loops import scan
 
 LOG_TWO_PI = math.log(2 * math.pi)
 # Added to a pivot, so that a column of zeros gets a coefficient of zero.
@@ -126,7 +126,7 @@ def _follow(link: Link, values: Array, visit: Callable[..., tuple[Array, Any]]) 
         error, kept = visit(value, link.decay * state, variance)
         return (gain * link.error, link.decay * state + gain * error), kept
 
-    return jax.lax.scan(advance, (jnp.zeros(()), jnp.zeros(())), (link, values))[1]
+    return scan(advance, (jnp.zeros(()), jnp.zeros(())), (link, values))[1]
 
 
 def profile(y: Array, design: Design, others: Params) -> tuple[Array, Params]:
@@ -144,7 +144,7 @@ def profile(y: Array, design: Design, others: Params) -> tuple[Array, Params]:
         return state.advance(link, [*columns, value - link.predictor(guess)]), None
 
     start = Filter.empty(len(free) + 1)
-    end, _ = jax.lax.scan(advance, start, (design["samples"], y))
+    end, _ = scan(advance, start, (design["samples"], y))
     gram, regressions = end.gram, []
     for _ in free:
         slopes, gram = eliminate(gram)

@@ -8,7 +8,6 @@ is a diagonal system with a correction of rank two, so trying a value of a costs
 from collections.abc import Mapping
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Correlation, Structure
 from bitsec_jax.numerics import search
 from bitsec_jax.numerics.elementary import log
-from bitsec_jax.numerics.linalg import dot, matvec, sum_squares
+from bitsec_jax.numerics.linalg import decaying_total, dot, matvec, sum_squares
 
 # Values of arctanh(ar1), out to within 1e-12 of a unit root.
 _GRID = np.sinh(np.linspace(-1, 1, 17) * np.arcsinh(14))
@@ -77,11 +76,7 @@ def _inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
 
 
 def _colour(z: Array, params: Params, design: Design) -> Array:
-    def step(previous: Array, innovation: Array) -> tuple[Array, Array]:
-        return params["ar1"] * previous + innovation, previous
-
-    last, earlier = jax.lax.scan(step, z[0] / jnp.sqrt(1 - params["ar1"] ** 2), z[1:])
-    return jnp.append(earlier, last)
+    return decaying_total(z[0] / jnp.sqrt(1 - params["ar1"] ** 2), z[1:], params["ar1"])
 
 
 def _whiten(errors: Array, params: Params, design: Design) -> tuple[Array, Array]:
