@@ -41,7 +41,11 @@ def kernel(for_one_trial: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(for_one_trial)
     def batched(shared: Any, *of_trials: Any) -> Any:
-        return jax.vmap(partial(for_one_trial, shared))(*of_trials)
+        if any(len(values) > 1 for values in jax.tree.leaves(of_trials)):
+            return jax.vmap(partial(for_one_trial, shared))(*of_trials)
+        # For one trial, as in `select`, `vmap` would only trace it all again.
+        found = for_one_trial(shared, *jax.tree.map(lambda values: values[0], of_trials))
+        return jax.tree.map(lambda values: jnp.asarray(values)[None], found)
 
     return _over_devices(batched)
 

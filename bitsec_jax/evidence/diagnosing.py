@@ -20,6 +20,7 @@ from bitsec_jax.evidence.results import Diagnosis
 from bitsec_jax.model import Model, Params
 from bitsec_jax.numerics import random
 from bitsec_jax.numerics.linalg import total
+from bitsec_jax.numerics.loops import stored
 
 _CHECKS = "independence", "constant_variance", "distribution", "random_effects"
 _MOST_DIRECTIONS = 20
@@ -88,7 +89,7 @@ def _measure(
     def one(key: Array, y: Array, params: Params) -> tuple[Array, dict[str, Array]]:
         arguments = {**params, **model.design.fixed}, y, model.design
         own = model.residuals(key, *arguments) if model.residuals else _ranks(key, model, params, y)
-        residuals = jnp.clip(own, -8, 8)
+        residuals = stored(jnp.clip(own, -8, 8))  # or each check would compile them again
         moments = _moments(residuals)
         statistics = {
             "independence": _autocorrelation(residuals, moments),

@@ -31,6 +31,7 @@ Expansion = tuple[Array, Array, Array]
 _TERMS_AT_ONCE = 12
 
 
+@jax.jit
 def saturated(y: Any) -> Array:
     """The Poisson log probability of the count y at the rate y."""
     value = -0.5 * log(2 * math.pi * y) - stirling_series(1 / y)
@@ -60,6 +61,7 @@ def negative_binomial_logpmf(y: Any, mean: Any, dispersion: Any) -> Array:
     return saturated(y) + widening(y, dispersion)[0] + misfit(y, mean, dispersion)[0]
 
 
+@jax.jit
 def widening(y: Any, dispersion: Any) -> Expansion:
     """What the dispersion adds to `saturated(y)`, where the mean is y."""
     shrink = 1 / (1 + dispersion * y)
@@ -71,6 +73,7 @@ def widening(y: Any, dispersion: Any) -> Expansion:
     )
 
 
+@jax.jit
 def misfit(y: Any, mean: Any, dispersion: Any) -> Expansion:
     """What a mean other than y adds in turn: minus half of the negative binomial deviance."""
     shrink = 1 / (1 + dispersion * mean)

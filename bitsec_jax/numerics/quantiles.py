@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -37,12 +38,14 @@ def log_gamma(noise: Noise, shape: Any) -> Array:
     return log_gamma_quantile(z, shape + 1) + jnp.log1p(1 / shape) + log(u) / shape
 
 
+@jax.jit
 def log_gamma_quantile(z: Any, shape: Any) -> Array:
     """The logarithm of the quantile of a gamma of mean 1, for a shape from 1 to infinity."""
     cv = 1 / jnp.sqrt(shape)
     return cv * _evaluate(_gamma_table(), 2 * cv - 1, z.astype(float) / WIDEST)
 
 
+@jax.jit
 def count_quantile(z: Any, mean: Any, p: Any = 0.0) -> Array:
     """The binomial quantile for p <= 1/2. With p = 0 it is the Poisson quantile."""
     sd = jnp.sqrt(mean * (1 - p))

@@ -56,6 +56,9 @@ def threefry(key: Any, counter: Any) -> tuple[Any, Any]:
     return left, right
 
 
+_threefry = jax.jit(threefry)  # traced and batched once, however many draws a program makes
+
+
 def as_key(words: ArrayLike) -> Array:
     """A JAX key from its two words, whatever generator the caller has made the default."""
     return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
@@ -63,7 +66,7 @@ def as_key(words: ArrayLike) -> Array:
 
 def fold_in(key: Array, index: ArrayLike) -> Array:
     """The same key as `jax.random.fold_in`. Draw from a key or fold it, never both."""
-    words = threefry(jax.random.key_data(key), jnp.asarray(index, jnp.uint32))
+    words = _threefry(jax.random.key_data(key), jnp.asarray(index, jnp.uint32))
     return as_key(jnp.stack(words, axis=-1))
 
 
@@ -71,7 +74,7 @@ def _word(key: Array, shape: Shape, stream: ArrayLike, which: int) -> Array:
     """One of the cipher's two words for each variate, as a signed integer."""
     size = math.prod(shape)
     counters = jnp.arange(size, dtype=jnp.uint32).reshape(shape)
-    words = threefry(jax.random.key_data(key), counters + jnp.asarray(stream, jnp.uint32) * size)
+    words = _threefry(jax.random.key_data(key), counters + jnp.asarray(stream, jnp.uint32) * size)
     # The cipher is faster in a loop of its own, where it fills whole vectors.
     return (stored(words[which]) if size > LONG else words[which]).view(jnp.int32)
 

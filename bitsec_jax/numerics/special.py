@@ -7,6 +7,7 @@ differences of `gammaln`, they lose nothing at a count of 1e12 or an infinite sh
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -30,6 +31,7 @@ def _polynomial(x: Any, series: Polynomial) -> Any:
     return polynomial(series.coef.tolist(), x)
 
 
+@jax.jit
 def log1p_excess(x: Any, one_plus_x: Any) -> tuple[Array, Array]:
     """E = (x - log(1 + x)) / x**2, and to ten digits (1/2 - E) / x.
 
@@ -46,6 +48,7 @@ def stirling_series(reciprocal: Any) -> Array:
     return _polynomial(reciprocal, _STIRLING_SERIES)
 
 
+@jax.jit
 def stirling_error(reciprocal: Any) -> Array:
     """log(a!) less Stirling's approximation to it, from 1 / a, which may be 0."""
     a, t = 1 / reciprocal, _raised(reciprocal)
@@ -53,6 +56,7 @@ def stirling_error(reciprocal: Any) -> Array:
     return stirling_series(t) + jnp.where(reciprocal > 1 / 8, rest, 0.0)
 
 
+@jax.jit
 def stirling_slopes(reciprocal: Any) -> tuple[Array, Array]:
     """The two derivatives of `stirling_error`."""
     a, t = 1 / reciprocal, _raised(reciprocal)

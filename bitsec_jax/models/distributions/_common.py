@@ -126,10 +126,9 @@ def positive(draws: Array) -> Array:
     return jnp.clip(draws, 1e-290, 1e290)
 
 
-def count_residuals(key: Array, y: Array, cdf: Callable[[Array], Array]) -> Array:
-    """Randomised quantile residuals (Dunn and Smyth 1996)."""
-    below, upto = cdf(jnp.stack([y - 1, y]))
-    return normal_score(below + random.uniform(key, y.shape) * (upto - below))
+def count_residuals(key: Array, below: Array, log_chance: Array) -> Array:
+    """Randomised quantile residuals (Dunn and Smyth 1996), from P(Y < y) and log P(Y = y)."""
+    return normal_score(below + random.uniform(key, below.shape) * jnp.exp(log_chance))
 
 
 def refuse_below(least: float, y: np.ndarray) -> None:

@@ -102,8 +102,8 @@ def fit(y: Array, design: Design) -> Params | tuple[Params, Array]:
 
 
 def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
-    trials = trials_of(design)
-    return count_residuals(key, y, lambda k: 1 - beta_cdf(k + 1, trials - k, params["prob"]))
+    below = 1 - beta_cdf(y, trials_of(design) - y + 1, params["prob"])
+    return count_residuals(key, below, loglik(params, y, design))
 
 
 def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:

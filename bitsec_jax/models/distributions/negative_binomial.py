@@ -91,7 +91,8 @@ def in_excess(expansion: Sequence[Array], dispersion: Array, unit: Array) -> cou
 def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
     # `betainc` needs a finite size. This one adds 0.001% to the Poisson variance.
     size = 1 / jnp.maximum(params["dispersion"], 1e-5 / (1 + params["mean"]))
-    return count_residuals(key, y, lambda k: beta_cdf(size, k + 1, size / (size + params["mean"])))
+    below = beta_cdf(size, y, size / (size + params["mean"]))
+    return count_residuals(key, below, loglik(params, y, design))
 
 
 def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:

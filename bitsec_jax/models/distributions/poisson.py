@@ -43,4 +43,4 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
 
 
 def residuals(key: Array, params: Params, y: Array, design: Design) -> Array:
-    return count_residuals(key, y, lambda k: 1 - gamma_cdf(k + 1, params["rate"]))
+    return count_residuals(key, 1 - gamma_cdf(y, params["rate"]), loglik(params, y, design))
