@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize
 
 import bitsec_jax as bj
-from benchmarks.families.paleo import candidates, design, moments
+from benchmarks.families.paleo import candidates, design, moments, sample
 from bitsec_jax.model import bind
 from bitsec_jax.models import paleo
 from tests.contract.paleo import TABLE, TRUTHS, logpdf
@@ -260,3 +260,12 @@ def error_rates(models, truth, params, data, trials):
 def test_bad_input_is_refused(name, options, data, message):
     with pytest.raises(bj.InputError, match=message):
         bj.fit("mm", getattr(paleo, name)(**options), data=data)
+
+
+@pytest.mark.parametrize("seed", [27, 29])
+def test_a_long_series_finds_its_best_shift(seed):
+    """Its valleys are narrow, so a coarse grid of variances would rank the shifts wrongly."""
+    table = design(500)
+    y = 3 * sample(np.random.default_rng(seed), table)
+    fixed = (bj.fit(y, paleo.urw_stasis(shift1=k), data=table).loglik for k in range(7, 494, 3))
+    assert bj.fit(y, paleo.urw_stasis(), data=table).loglik > max(fixed) - 1e-3

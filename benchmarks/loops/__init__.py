@@ -42,6 +42,6 @@ def _repeat(draw, fit, rng, design, y, out, count):
 
 
 def find(race: str) -> Loop | None:
-    names = "distributions", "glm", "normal", "paleo"
+    names = "distributions", "glm", "normal", "paleo", "shifts"
     modules = (import_module(f"{__name__}.{name}") for name in names)
     return next((module.LOOPS[race] for module in modules if race in module.LOOPS), None)

@@ -5,22 +5,24 @@ the deviance is equally smooth at every size.
 """
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from bitsec_jax.model import Design, Params
 from bitsec_jax.models.paleo import kalman
-from bitsec_jax.numerics.linalg import argmin
+from bitsec_jax.numerics.elementary import exp, polynomial
+from bitsec_jax.numerics.linalg import argmin, dot
 from bitsec_jax.numerics.loops import choose, for_each, repeat
 
 # Far below any difference that matters and far above rounding, which would otherwise settle
 # exact ties differently in different units.
 TIE_BREAK = 1e-9
+_FOURTH_DIFFERENCE = [1, -4, 6, -4, 1]
+_TO_CUBIC = np.linalg.pinv(np.vander(np.arange(-2.0, 3), 4, increasing=True))
 _STEP = 1e-3
 _STENCIL = _STEP * np.array([[0, 1, -1, 0, 0, 1], [0, 0, 0, 1, -1, 1]])
 _TOLERANCE = 1e-7
@@ -30,30 +32,33 @@ _MOST_STEPS = 40
 def valley(table: Array, spacing: Array) -> tuple[Array, Array]:
     """Where each row of deviances is lowest, between its grid points, and how low.
 
-    The curve through three points is a + b x + c exp(-x), which is exact where the process
+    The curve through five points is a cubic plus c exp(-x), which is exact where the process
     dwarfs the sampling error. That is where valleys are narrowest.
     """
-    best = argmin(table)
-    middle = jnp.clip(best, 1, table.shape[-1] - 2)
-    left, centre, right = jnp.take_along_axis(table, middle[:, None] + np.arange(-1, 2), -1).T
-    ratio = jnp.exp(spacing)
-    c = (left - 2 * centre + right) * ratio / (ratio - 1) ** 2
-    b = (centre - left + c * (ratio - 1)) / spacing
-    offset = jnp.log(c / b)
-    inside = (c > 0) & (jnp.abs(offset) < spacing)
-    return (
-        jnp.where(inside, middle * spacing + offset, best * spacing),
-        jnp.where(
-            inside, centre + b * offset + b - c, jnp.minimum(jnp.minimum(left, right), centre)
-        ),
-    )
+    best, last = argmin(table), table.shape[-1] - 1
+    middle, steps = jnp.clip(best, 2, last - 2), np.arange(-2, 3)
+    near = jnp.take_along_axis(table, middle[:, None] + steps, -1).T
+    c = dot(_FOURTH_DIFFERENCE, near) / (2 * jnp.sinh(spacing / 2)) ** 4
+    rest = [value - c * jnp.exp(-step * spacing) for step, value in zip(steps, near, strict=True)]
+    cubic = [dot(weights, rest) for weights in _TO_CUBIC]
+    u = best - middle + 0.0
+    low, high = jnp.maximum(u - 1, -2), jnp.minimum(u + 1, 2)
+    for _ in range(2):  # Newton's method
+        tail = c * spacing * exp(-u * spacing)
+        slope = cubic[1] + u * (2 * cubic[2] + 3 * u * cubic[3]) - tail
+        u = jnp.clip(u - slope / abs(2 * cubic[2] + 6 * u * cubic[3] + spacing * tail), low, high)
+    value, on_grid = polynomial(cubic, u) + c * exp(-u * spacing), reduce(jnp.minimum, near)
+    return jnp.where(value < on_grid, middle + u, best) * spacing, jnp.fmin(value, on_grid)
 
 
 def lowest(values: Array, count: int) -> Array:
     """The indices of the lowest finite values, the earliest first among ties, repeated if few."""
     values = values + TIE_BREAK * np.arange(len(values))
-    merits, best = jax.lax.top_k((values.min() - values).astype("f4"), min(count, len(values)))
-    return jnp.where(merits > -jnp.inf, best, best[0])
+    found = [argmin(values)]
+    while len(found) < count:
+        values = jnp.where(np.arange(len(values)) == found[-1], jnp.inf, values)
+        found.append(jnp.where(values.min() < jnp.inf, argmin(values), found[0]))
+    return jnp.stack(found)
 
 
 class _Descent(NamedTuple):

@@ -27,8 +27,7 @@ from bitsec_jax.numerics.linalg import argmin
 from bitsec_jax.numerics.loops import choose, for_each
 
 MINB = 7
-_GRID = 16
-_STARTS = 3
+_STARTS = 2
 
 
 class _Segment(NamedTuple):
@@ -76,7 +75,7 @@ def _allow(course: Course, model: Model) -> Model:
             f"{design.fixed['shift1']:g}. Lower minb to allow a shift nearer an end."
         )
     uncorrected = () if "shift1" in design.fixed else model.uncorrected
-    model = replace(model, workspace=capacity * _GRID, uncorrected=uncorrected)
+    model = replace(model, workspace=capacity * _grid_size(capacity), uncorrected=uncorrected)
     return model.with_arrays(shifts=allowed, course=course)
 
 
@@ -105,13 +104,18 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
     return search.descend(lanes, start[:, chosen], (0.0, np.inf), y, design)
 
 
+def _grid_size(capacity: int) -> int:
+    """A longer series has narrower valleys. These sizes give their depths within about 0.1."""
+    return max(16, 8 * (capacity.bit_length() - 5))
+
+
 def _grids(y: Array, design: Design) -> tuple[Array, Params]:
     """Each variance's spacing in the search, and its grid, as far as these data could need."""
-    names = design.options.variances
+    names, size = design.options.variances, _grid_size(len(y))
     units = jnp.stack([design["units"][name] for name in names])
     tops = jnp.stack([_top(name, y, design) for name in names])
-    spacings = jnp.log(3 + tops / units) / (_GRID - 1)
-    grids = units[:, None] * jnp.expm1(spacings[:, None] * np.arange(_GRID))
+    spacings = jnp.log(3 + tops / units) / (size - 1)
+    grids = units[:, None] * jnp.expm1(spacings[:, None] * np.arange(size))
     return spacings, dict(zip(names, grids, strict=True))
 
 
