@@ -152,14 +152,11 @@ def test_empty_levels_are_dropped_and_said_so():
 
 
 def test_other_lengths_compile_nothing(caplog):
-    select(EXAMPLE)
+    others = {n: design(n).assign(mm=np.sin(range(n))) for n in (17, 25, 32)}
+    winners = {select(it).best for it in (EXAMPLE, design(20).assign(mm=np.sin(range(20))))}
+    assert len(winners) == 2  # so every model has been a rival, which compiles its probes
     with jax.log_compiles(), caplog.at_level(logging.WARNING):
-        many = bj.select_many(
-            {n: design(n).assign(mm=np.sin(range(n))) for n in (17, 25, 32)},
-            candidates("three"),
-            criterion="aicc",
-            replicates=99,
-        )
+        many = bj.select_many(others, candidates("three"), criterion="aicc", replicates=99)
     assert many.table()["n"].tolist() == [17, 25, 32]
     assert "Compiling" not in caplog.text
 

@@ -31,7 +31,10 @@ _STARTS = 2
 
 
 class _Segment(NamedTuple):
-    """A regime's fit on one side of each shift (rows), at each variance (columns)."""
+    """A regime's fit on one side of each shift (rows), at each variance (columns).
+
+    The rows run from the first part's end of the series, which is the later one if swapped.
+    """
 
     deviance: Array
     level: Array
@@ -75,7 +78,8 @@ def _allow(course: Course, model: Model) -> Model:
             f"{design.fixed['shift1']:g}. Lower minb to allow a shift nearer an end."
         )
     uncorrected = () if "shift1" in design.fixed else model.uncorrected
-    model = replace(model, workspace=capacity * _grid_size(capacity), uncorrected=uncorrected)
+    tables = len(design.options.parts) * capacity * _grid_size(capacity)
+    model = replace(model, workspace=tables, uncorrected=uncorrected)
     return model.with_arrays(shifts=allowed, course=course)
 
 
@@ -95,13 +99,14 @@ def fit(y: Array, design: Design) -> tuple[Params, Array]:
         tables, overlap = jax.lax.cond(joined, _joined, _apart, first, second)
         start, lowest = jax.vmap(search.valley)(tables, spacings)
         deviance = lowest[0] + lowest[1] - overlap
+    start, deviance = _turned(design["course"].swapped, (start.T, deviance))
     chosen = search.lowest(jnp.where(design["shifts"], deviance, jnp.inf), _STARTS)
 
     def lanes(x: Array, which: np.ndarray) -> Params:
         variances = {name: design["units"][name] * jnp.expm1(x[i]) for i, name in enumerate(names)}
         return {**variances, "shift1": (chosen[which] + process.minb).astype(float)}
 
-    return search.descend(lanes, start[:, chosen], (0.0, np.inf), y, design)
+    return search.descend(lanes, start[chosen].T, (0.0, np.inf), y, design)
 
 
 def _grid_size(capacity: int) -> int:
@@ -149,12 +154,19 @@ def _segment(part: int, y: Array, design: Design, variances: Params) -> _Segment
         if not regime.walks:
             return state, _level(state, target, 0.0)
         target = [it - anchored * known for it, known in zip(target, state.states, strict=True)]
-        unexplained = state.variance + params["vstep"] * sample.gap
-        return state, _level(state, target, anchored * unexplained)
+        unexplained = anchored * (state.variance + params["vstep"] * sample.gap)
+        # Backwards, the walk has a free value at its far end. Integrating that out, where the
+        # filter would maximise, gives the likelihood of a walk that starts at the predicted level.
+        spread = log(state.gram[0][0] * unexplained + target[0] ** 2, always=True)
+        return state, _level(state._replace(log_det=state.log_det + spread), target, unexplained)
 
     rows = samples, jnp.where(backwards, jnp.roll(samples.gap, -1), samples.gap), y - y[0]
-    _, tables = jax.lax.scan(advance, Filter.empty(2 + sloped), _turned(backwards, rows))
-    found = _turned(backwards, _Segment(*(it[process.minb - 1 : -process.minb] for it in tables)))
+    # Turning the series so that the first part leads is cheaper than turning the tables.
+    rows, count = _turned(course.swapped, rows), len(y) - process.minb
+    rows = jax.tree.map(lambda values: values[-count:] if part else values[:count], rows)
+    _, tables = jax.lax.scan(advance, Filter.empty(2 + sloped), rows, reverse=bool(part))
+    kept = slice(1 - process.minb) if part else slice(process.minb - 1, None)
+    found = _Segment(*(table[kept] for table in tables))
     level = process.parts[0].level if regime.level in process.absent else regime.level
     if level not in design.fixed:
         return found
@@ -163,23 +175,18 @@ def _segment(part: int, y: Array, design: Design, variances: Params) -> _Segment
 
 
 def _turned(backwards: Array, tree: Any) -> Any:
-    return choose(backwards, jax.tree.map(jnp.flip, tree), tree)
+    return choose(backwards, jax.tree.map(lambda values: values[::-1], tree), tree)
 
 
-def _level(state: Filter, target: list[Any], unexplained: Any) -> _Segment:
-    """Eliminate the coefficients, and predict the level from the columns' values `target`.
-
-    A walk filtered backwards has a free value at its far end. Integrating that out, where the
-    filter would maximise, gives the likelihood of a walk that starts at the predicted level.
-    """
-    gram, uncertainty = state.gram, unexplained
-    log_det = state.log_det + log(gram[0][0] * unexplained + target[0] ** 2, always=True)
+def _level(state: Filter, target: list[Any], uncertainty: Any) -> _Segment:
+    """Eliminate the coefficients, and predict the level from the columns' values `target`."""
+    gram = state.gram
     while len(gram) > 1:
         first, *rest = target
         uncertainty = uncertainty + first**2 / (gram[0][0] + TINY)
         slopes, gram = eliminate(gram)
         target = [value - first * slope for value, slope in zip(rest, slopes, strict=True)]
-    return _Segment(log_det + gram[0][0], -target[0], uncertainty)
+    return _Segment(state.log_det + gram[0][0], -target[0], uncertainty)
 
 
 def _apart(first: _Segment, second: _Segment) -> tuple[Array, Array]:
@@ -194,14 +201,11 @@ def _joined(first: _Segment, second: _Segment) -> tuple[Array, Array]:
         return one.deviance + other.deviance + mismatch
 
     def at_best(segment: _Segment, table: Array) -> _Segment:
-        return _Segment(*jnp.take_along_axis(jnp.stack(segment), argmin(table)[None, :, None], -1))
+        return _Segment(*(jnp.take_along_axis(it, argmin(table)[:, None], -1) for it in segment))
 
-    # A running minimum, because all the pairs at once would not fit in the cache.
-    def try_second(least: Array, column: _Segment) -> tuple[Array, None]:
-        return jnp.minimum(least, total(first, column)), None
-
-    columns = _Segment(*(part.T[..., None] for part in second))
-    along_first, _ = jax.lax.scan(try_second, jnp.full_like(first.deviance, jnp.inf), columns)
+    # Either variance may grow to explain a mismatch, so start from each at its own best.
+    adapted = at_best(second, total(at_best(first, first.deviance), second))
+    along_first = jnp.minimum(total(first, adapted), total(first, at_best(second, second.deviance)))
     along_second = total(at_best(first, along_first), second)
     along_first = total(first, at_best(second, along_second))
     return jnp.stack([along_first, along_second]), along_second.min(axis=-1)
