@@ -115,7 +115,7 @@ def _against_fastest(name: str, n: int, seconds: float) -> dict:
     call = found["select"] * ours.replicates
     trials = 500 if call < 0.002 else max(int(seconds / call * (2 if n <= 20 else 1 / 3)), 2)
     ours.study(1, rule=["strict", "thesis"])  # with two rules it cannot stop early, so all compiles
-    found["study"] = per_unit(partial(ours.study, trials if seconds else 2), 0)
+    found["study"] = per_unit(partial(ours.study, trials if seconds else 2), seconds / 2)
     found["memory"] = timing.peak_megabytes()
     if "NumPy" in ours.race.alternatives:
         found["NumPy"] = ours.time_of(ours.race.alternatives["NumPy"], seconds / 2)
@@ -124,7 +124,9 @@ def _against_fastest(name: str, n: int, seconds: float) -> dict:
 
     if loop := loops.find(name):
         _check_agreement(loop, ours)
-        found["Numba"] = ours.time_of(loop.runner(ours.table, len(ours.race.models)), seconds / 2)
+        run = loop.runner(ours.table, len(ours.race.models))
+        run(ours.rng, ours.table)  # to compile it, however long that takes
+        found["Numba"] = ours.time_of(run, seconds / 2)
     return found
 
 

@@ -6,7 +6,7 @@ The models are `baseline.Gaussian`, with their designs factored beforehand.
 import numpy as np
 from scipy import integrate, special, stats
 
-from benchmarks.baseline import fit_all
+from benchmarks.baseline import fit_all, study
 
 REPLICATES = 1999
 
@@ -83,6 +83,11 @@ def estimates(y, pair, rng, replicates=REPLICATES):
         refits, scores = fit_all(pair, pair[0].simulate(rng, params, replicates))
         tail = np.mean(refits[0][scores.argmin(axis=1) == 0, index] >= params[index])
     return tail
+
+
+def smooth(y, pair, rng, replicates=REPLICATES):
+    """`strict`, and without the cost of smoothing."""
+    return study(pair, y[None], [0.05], "strict", replicates, 0)
 
 
 def _loglik(model, params, y):

@@ -38,6 +38,7 @@ EXPERIMENTS = {
         5,
     ),
 }
+PROCEDURES = "likelihood_ratio", "vuong", "cross_fit", "williams", "diagnose", "estimates", "smooth"
 
 
 def headline(args: argparse.Namespace) -> Iterator[dict[str, object]]:
@@ -92,8 +93,7 @@ def _each(call, args: argparse.Namespace) -> float:
 
 def procedures(args: argparse.Namespace) -> Iterator[dict[str, object]]:
     """Each procedure on a line and a cubic: called once, and as a rule in a study."""
-    names = ["likelihood_ratio", "vuong", "cross_fit", "williams", "diagnose", "estimates"]
-    for name in names[:1] if args.quick else names:
+    for name in PROCEDURES[:1] if args.quick else PROCEDURES:
         for n in args.sizes or (50, 2000):
             yield timing.in_fresh_process(_procedure, name, n, args)
 
@@ -108,6 +108,8 @@ def _procedure(name: str, n: int, args: argparse.Namespace) -> dict[str, object]
     cubic, line = gaussian.LINE_CUBIC.values()
     if name == "estimates":
         ours = bj.select(y, gaussian.LINE_CUBIC, data=data, criterion="bic").estimates
+    elif name == "smooth":
+        ours = partial(bj.select, y, gaussian.LINE_CUBIC, data=data, smooth=True)
     else:
         ours = partial(
             getattr(bj, name), y, *([line] if name == "diagnose" else [line, cubic]), data=data
@@ -121,8 +123,9 @@ def _procedure(name: str, n: int, args: argparse.Namespace) -> dict[str, object]
         "Warm": duration(warm),
     }
     row |= {"Ratio": ratio(_each(run, args), warm), "Trial in a study": "", "Ratio there": ""}
-    if name in standards.TESTS:
-        trial = _study_time(args, gaussian.LINE_CUBIC, **thesis.LINE_TRUTH, data=data, rule=name)
+    if name in (*standards.TESTS, "smooth"):
+        option = {"smooth": True} if name == "smooth" else {"rule": name}
+        trial = _study_time(args, gaussian.LINE_CUBIC, **thesis.LINE_TRUTH, data=data, **option)
         row["Trial in a study"] = duration(trial)
         row["Ratio there"] = ratio(_each(partial(run, 999), args), trial)
     return row

@@ -18,9 +18,10 @@ def once(call: Callable[[], Any]) -> tuple[float, Any]:
 
 def per_unit(call: Callable[[], float], seconds: float) -> float:
     """The least time for each unit of work that `call` reports, over repeats for `seconds`."""
-    start, times = time.perf_counter(), []
-    # A first call may import or compile, so there is a second, unless one alone is very long.
-    while not times or time.perf_counter() - start < (seconds if times[1:] else 15 * seconds):
+    first, units = once(call)
+    # A first call may import or compile, so the repeats follow it, unless it alone is very long.
+    start, times = time.perf_counter(), [first / units]
+    while first < 15 * seconds and time.perf_counter() - start < seconds:
         elapsed, units = once(call)
         times.append(elapsed / units)
     return min(times)
