@@ -9,6 +9,7 @@ from jax import Array
 
 from bitsec_jax.engine.averaging import Budget, accumulate
 from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics.loops import stored
 
 _WANTED_ERROR = 0.2
 
@@ -26,7 +27,8 @@ class Eic:
         self, key: Array, model: Model, y: Any, params: Params, loglik: Array
     ) -> tuple[Array, dict[str, Array]]:
         def moments(key: Array) -> tuple[Array, ...]:
-            replicate = jax.tree.map(lambda v: v.astype(float), model.sample(key, params))
+            # Stored, or XLA draws it again for each use.
+            replicate = jax.tree.map(lambda v: stored(v.astype(float)), model.sample(key, params))
             refit, maximum = model.estimate(replicate, params)
             # What refitting gains on the replicate, and loses on the data. Written as two
             # differences, the optimism sheds the sampling noise of the log-likelihood itself.

@@ -21,7 +21,7 @@ from bitsec_jax.numerics.bounds import Unbounded
 from bitsec_jax.numerics.elementary import log
 from bitsec_jax.numerics.lbfgs import around, standard_axes
 from bitsec_jax.numerics.linalg import matvec, sum_squares
-from bitsec_jax.numerics.loops import for_each
+from bitsec_jax.numerics.loops import for_each, stored
 
 _FREEDOM = 6  # of the proposal, whose tails must be heavier than the posterior's
 _WANTED_ERROR = 0.02
@@ -115,6 +115,7 @@ class Posterior:
         uniforms = [random.uniform(key, stream=index) for index in range(_FREEDOM // 2)]
         scale = jnp.sqrt(-2 / _FREEDOM * log(math.prod(uniforms), always=True))
         t = for_each(lambda index: random.normal(key, stream=index) / scale, jnp.arange(size))
+        t = stored(t)  # or XLA draws it again for each use
         point = proposal.centre + matvec(proposal.axes, t)
         log_proposal = (
             math.lgamma((_FREEDOM + size) / 2)
