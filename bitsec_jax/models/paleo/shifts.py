@@ -157,8 +157,8 @@ def _segment(part: int, y: Array, design: Design, variances: Params) -> _Segment
         unexplained = anchored * (state.variance + params["vstep"] * sample.gap)
         # Backwards, the walk has a free value at its far end. Integrating that out, where the
         # filter would maximise, gives the likelihood of a walk that starts at the predicted level.
-        spread = log(state.gram[0][0] * unexplained + target[0] ** 2, always=True)
-        return state, _level(state._replace(log_det=state.log_det + spread), target, unexplained)
+        log_det = state.log_det + log(state.gram[0][0] * unexplained + target[0] ** 2, always=True)
+        return state, _level(state._replace(log_det=log_det), target, unexplained)
 
     rows = samples, jnp.where(backwards, jnp.roll(samples.gap, -1), samples.gap), y - y[0]
     # Turning the series so that the first part leads is cheaper than turning the tables.
@@ -201,7 +201,8 @@ def _joined(first: _Segment, second: _Segment) -> tuple[Array, Array]:
         return one.deviance + other.deviance + mismatch
 
     def at_best(segment: _Segment, table: Array) -> _Segment:
-        return _Segment(*(jnp.take_along_axis(it, argmin(table)[:, None], -1) for it in segment))
+        best = argmin(table)[:, None]
+        return _Segment(*(jnp.take_along_axis(it, best, -1) for it in segment))
 
     # Either variance may grow to explain a mismatch, so start from each at its own best.
     adapted = at_best(second, total(at_best(first, first.deviance), second))
