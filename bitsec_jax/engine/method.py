@@ -14,6 +14,9 @@ from bitsec_jax.engine.parameters import held_inside, where_finite
 from bitsec_jax.engine.smoothing import smoothed_hits
 from bitsec_jax.model import Params
 
+# Raise this with any change that alters a study's counts, so that checkpoints keep them apart.
+VERSION = 2
+
 _LEAST_TO_AVERAGE = 5
 
 
