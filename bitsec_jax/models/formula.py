@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from bitsec_jax.errors import InputError, listing
 from bitsec_jax.models import transforms
+from bitsec_jax.reads import Read
 
 _FUNCTIONS = "abs arctan cos log1p maximum minimum pi sin sqrt tan tanh where"
 _CONTEXT = {name: getattr(np, name) for name in _FUNCTIONS.split()}
@@ -65,19 +67,40 @@ def parse(text: str) -> Formula:
     return Formula(terms, tuple(dict.fromkeys(columns)), response, transform)
 
 
-def variables(code: str) -> list[str]:
+def reads(
+    formula: Formula, others: Sequence[Read], names: tuple[str, ...], response: str | None
+) -> list[Read]:
+    """Each use of a column by a formula, and then the `others` of its model."""
+    import formulaic
+
+    found = []
+    for term in formulaic.Formula(formula.terms):
+        for factor in term.factors:
+            if factor.eval_method.value == "lookup":
+                found.append(Read(factor.expr))
+                continue
+            for name in variables(factor.expr, names):
+                starts = tuple(f"C({it}{end}" for it in (name, f"`{name}`") for end in ",)")
+                found.append(Read(name, factor.expr.startswith(starts)))
+    return [*found, *others]
+
+
+def variables(code: str, columns: Sequence[str] = ()) -> list[str]:
     """The names that a Python expression reads as values, quoted ones included."""
     quoted = [first or second for first, second in _QUOTED.findall(code)]
     nodes = list(ast.walk(ast.parse(_QUOTED.sub("(0)", code).strip(), mode="eval")))
     called = {node.func for node in nodes if isinstance(node, ast.Call)}
     plain = [node.id for node in nodes if isinstance(node, ast.Name) and node not in called]
-    return quoted + [name for name in plain if name not in _NOT_COLUMNS]
+    return quoted + [name for name in plain if name in columns or name not in _NOT_COLUMNS]
 
 
 def model_matrix(formula: Formula, table: pd.DataFrame) -> pd.DataFrame:
     """The columns of the right side, with a row for each row of the table."""
     from formulaic.errors import FormulaicError
 
+    formula = formula._replace(
+        columns=tuple({it.column: None for it in reads(formula, (), tuple(table.columns), None)})
+    )
     if not formula.columns:
         return pd.DataFrame(1.0, index=table.index, columns=_constant_columns(formula.terms))
     used = table[list(formula.columns)]

@@ -16,12 +16,13 @@ from jax import Array
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params, checked_fixed
 from bitsec_jax.models import gaussian, predictor
-from bitsec_jax.models.formula import Formula
+from bitsec_jax.models.formula import Formula, reads
 from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Correlation, Structure
 from bitsec_jax.numerics import search
 from bitsec_jax.numerics.elementary import log
 from bitsec_jax.numerics.linalg import decaying_total, dot, matvec, sum_squares
+from bitsec_jax.reads import Preparation
 
 # Values of arctanh(ar1), out to within 1e-12 of a unit root.
 _GRID = np.sinh(np.linspace(-1, 1, 17) * np.arcsinh(14))
@@ -46,7 +47,7 @@ def autoregressive(formula: Formula, fixed: Mapping[str, float], label: str) -> 
         label=label,
         columns=formula.columns,
         response=formula.response,
-        prepare=partial(_prepare, formula),
+        prepare=Preparation(partial(_prepare, formula), partial(reads, formula, ())),
     )
 
 

@@ -18,11 +18,12 @@ from bitsec_jax.model import Design, Model, Params, describe
 from bitsec_jax.models import predictor
 from bitsec_jax.models.distributions import binomial, gamma, negative_binomial, poisson
 from bitsec_jax.models.distributions._common import checked_given, held, shown
-from bitsec_jax.models.formula import Formula, parse
+from bitsec_jax.models.formula import Formula, parse, reads
 from bitsec_jax.models.gaussian import refuse_perfect_fit
 from bitsec_jax.models.regression.glm_fit import Kind, fit, workspace
 from bitsec_jax.models.regression.offsets import offset_columns, split_offsets, total_offset
 from bitsec_jax.numerics.elementary import exp
+from bitsec_jax.reads import Preparation, Read
 
 # A fitted count this close to its limit has reached it.
 _AT_LIMIT = 1e-6
@@ -69,7 +70,7 @@ def glm(
     parsed, offsets = split_offsets(_parse(formula), offset)
     label = describe("glm", formula, *kind, trials=trials, offset=offset, **fixed)
     trials = 1 if trials is None else trials
-    columns = (*parsed.columns, *offset_columns(offsets), *binomial.trial_columns(trials))
+    others = (*offset_columns(offsets), *binomial.trial_columns(trials))
     own = _FAMILIES[kind.family].own
     plain = getattr(_FAMILIES[kind.family].distribution, kind.family)()
     start = held(dict.fromkeys(own, 1.0))
@@ -89,9 +90,11 @@ def glm(
         label=label,
         names=own,
         given=checked_given(fixed, None, own),
-        columns=tuple(dict.fromkeys(columns)),
+        columns=tuple(dict.fromkeys((*parsed.columns, *others))),
         response=parsed.response,
-        prepare=partial(_prepare, parsed, offsets, trials),
+        prepare=Preparation(
+            partial(_prepare, parsed, offsets, trials), partial(reads, parsed, [*map(Read, others)])
+        ),
         inspect=inspect,
     )
 

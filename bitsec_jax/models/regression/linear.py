@@ -7,10 +7,11 @@ import pandas as pd
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model, describe
-from bitsec_jax.models.formula import Formula, parse
+from bitsec_jax.models.formula import Formula, parse, reads
 from bitsec_jax.models.gaussian import Response, gaussian
 from bitsec_jax.models.predictor import with_formula
 from bitsec_jax.models.regression.autoregressive import autoregressive
+from bitsec_jax.reads import Preparation
 
 
 def linear(formula: str, ar: int = 0, **fixed: float) -> Model:
@@ -28,7 +29,8 @@ def linear(formula: str, ar: int = 0, **fixed: float) -> Model:
     label = describe("linear", formula, ar=1 if ar else None, **fixed)
     if ar:
         return autoregressive(parsed, fixed, label)
-    model = gaussian(partial(_prepare, parsed), fixed, Response(parsed.transform), label)
+    prepare = Preparation(partial(_prepare, parsed), partial(reads, parsed, ()))
+    model = gaussian(prepare, fixed, Response(parsed.transform), label)
     return replace(model, columns=parsed.columns, response=parsed.response)
 
 

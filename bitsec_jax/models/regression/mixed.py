@@ -18,12 +18,13 @@ from jax import Array
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params, checked_fixed, describe
 from bitsec_jax.models import gaussian, predictor
-from bitsec_jax.models.formula import Formula, parse
+from bitsec_jax.models.formula import Formula, parse, reads
 from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Correlation, Structure
 from bitsec_jax.numerics import search
 from bitsec_jax.numerics.elementary import log
 from bitsec_jax.numerics.linalg import dot, matvec, sum_squares
+from bitsec_jax.reads import Preparation, Read
 
 _GRID = np.linspace(0, 1, 12)
 
@@ -53,7 +54,9 @@ def mixed(formula: str, group: str, **fixed: float) -> Model:
         label=describe("mixed", formula, group, **fixed),
         columns=tuple(dict.fromkeys([*parsed.columns, group])),
         response=parsed.response,
-        prepare=partial(_prepare, parsed, group),
+        prepare=Preparation(
+            partial(_prepare, parsed, group), partial(reads, parsed, [Read(group, True)])
+        ),
     )
 
 
