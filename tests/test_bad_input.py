@@ -20,7 +20,7 @@ DEGREES = {
     [
         ({"y": [1, 2, np.nan, 4, 3], "models": WALKS}, "missing in row 3.*order"),
         ({"y": [1, np.inf, 2, 4]}, "infinite in row 2"),
-        ({"y": [1, "two", 3]}, "row 2 is 'two'"),
+        ({"y": [1, "two", 3]}, "Row 2, column 'y': 'two' is not a number"),
         ({"y": [[1, 2], [3, 4]]}, "one-dimensional"),
         ({"y": [1.5]}, "too few observations"),
         ({"y": []}, "too few observations"),
@@ -31,7 +31,7 @@ DEGREES = {
         ({"models": DEGREES}, "needs the column 'speed'"),
         ({"models": DEGREES, "data": {"Speed": Y}}, "Did you mean 'Speed'"),
         ({"models": DEGREES, "data": {"speed": [1, 2]}}, "8 values, but data has 2"),
-        ({"models": DEGREES, "data": {"speed": [*range(7), "n/a?"]}}, "row 8 is 'n/a"),
+        ({"models": DEGREES, "data": {"speed": [*range(7), "n/a?"]}}, "Row 8.*'n/a"),
         ({"models": {"a": models.normal()}}, "at least two models"),
         ({"models": [models.normal(), models.stasis()]}, "map names to models"),
         ({"models": {"a": models.normal, "b": models.stasis()}}, r"Call it: normal\(\)"),

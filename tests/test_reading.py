@@ -192,7 +192,9 @@ def test_missing_values(read):
     text = "x,y\n" + "".join(f"1,{cell}\n" for cell in [*spellings, "2"])
     assert read(text, missing=["-999"]).numbers("y").dropna().to_dict() == {12: 2}
     assert read('y\n1\n""\n3\n').numbers("y").isna().tolist() == [False, True, False]
-    assert "row 3" in read("y\n1\n\n3\n4\n").notes[0]
+    assert read("y\n1\n\n3\n4\n\n").numbers("y").isna().tolist() == [False, True, False, False]
+    assert read("y\n\n1\n\n3\n\n4\n").numbers("y").tolist() == [1, 3, 4]
+    assert "row 3" in read("x,y\n1,2\n\n3,4\n4,5\n").notes[0]
 
 
 def test_categories(read):

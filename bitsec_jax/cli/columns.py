@@ -5,15 +5,16 @@ from collections.abc import Collection, Mapping
 import pandas as pd
 
 from bitsec_jax.cli.specs import Candidate
+from bitsec_jax.columns import folded
 from bitsec_jax.errors import InputError, listing
-from bitsec_jax.reading.cells import folded
 from bitsec_jax.reading.table import Table
+from bitsec_jax.selection.data import columns_used
 
 Candidates = Mapping[str, Candidate]
 
 
 def used(candidates: Candidates) -> list[str]:
-    """The covariates, as the SPECs spell them."""
+    """The covariates that the SPECs name, which help to find a file's header."""
     return list(
         dict.fromkeys(name for it in candidates.values() for name in it.model.columns or ())
     )
@@ -24,16 +25,24 @@ def responses(candidates: Candidates) -> list[str]:
     return [it.model.response for it in candidates.values() if it.model.response]
 
 
+def _read(table: Table, candidates: Candidates, response: str | None) -> dict[str, bool]:
+    """Each column that the models read of this table, and whether only as labels."""
+    named = [name for name in table.names if name not in table.unnamed] or table.names
+    # A formula's `.` must leave out the response, however its name was typed.
+    names = [name for name in named if response is None or name != table.find(response)]
+    names += [] if response is None else [response]
+    return columns_used([it.model for it in candidates.values()], names, response)
+
+
 def covariates(
-    table: Table, candidates: Candidates, text: Collection[str]
+    table: Table, candidates: Candidates, text: Collection[str], response: str | None = None
 ) -> tuple[pd.DataFrame, list[str]]:
     """The columns that the models read, under the SPECs' spelling of their names; and notes."""
     as_text = {table.find(name) for name in text}
     columns, notes = {}, []
-    for name in used(candidates):
-        declared = any(it.has_categories(name) for it in candidates.values())
+    for name, as_labels in _read(table, candidates, response).items():
         column = table.labels(name) if table.find(name) in as_text else None
-        columns[name] = column = table.covariate(name, declared) if column is None else column
+        columns[name] = column = table.covariate(name, as_labels) if column is None else column
         if column.dtype == "category":
             levels = listing(map(repr, column.cat.categories), most=6)
             notes.append(f"Column {name!r} holds categories: {levels}.")
@@ -45,14 +54,16 @@ def response(table: Table, candidates: Candidates, given: str | None) -> str:
     named = responses(candidates)
     if given is not None:
         # As a formula spells it, so that the two are known to be the same.
-        return next((name for name in named if folded(name) == folded(given)), given)
+        spellings = [name for name in [*named, *used(candidates)] if folded(name) == folded(given)]
+        return next((name for name in spellings if table.find(name) == table.find(given)), given)
     if named:
         return named[0]
-    taken = set(map(table.find, used(candidates)))
+    taken = set(map(table.find, _read(table, candidates, None)))
     left = [name for name in table.names if name not in taken]
     if len(table.unnamed) < len(table.names):
         left = [name for name in left if name not in table.unnamed] or left  # row numbers
-    possible = [name for name in left if table.is_numeric(name)] or left
+    numeric = table.numeric_names()
+    possible = [name for name in left if name in numeric] or left
     if len(possible) != 1:
         choices = listing(map(repr, possible or table.names), most=30)
         raise InputError(f"Which column is the response? Name it with -y. There are {choices}.")

@@ -69,7 +69,8 @@ class Reader:
         table = self._table(file)
         if self.by is None:
             return {name_of(file): table}
-        return {prefix + label: part for label, part in table.groups(self.by).items()}
+        as_spelt = table.find(self.by) in map(table.find, self.text)
+        return {prefix + label: part for label, part in table.groups(self.by, as_spelt).items()}
 
     def _table(self, file: str) -> Table:
         wanted = [self.response, self.by, *self.fossil_columns.values()]
@@ -87,11 +88,14 @@ class Reader:
             return Sample("mm", series)
         response = columns.response(table, self.candidates, self.response)
         values = table.numbers(response)
-        data, notes = columns.covariates(table, self.candidates, self.text)
+        data, notes = columns.covariates(table, self.candidates, self.text, response)
         if self.response is None:
             notes.insert(0, f"The response is {response!r}.")
         _tell(name, notes)
         data[response] = values
+        # Another column on a formula's left must not pass for a mere name of the response.
+        for left in set(columns.responses(self.candidates)) & set(table.names) - set(data):
+            data[left] = table.cells[table.find(left)]
         return Sample(response, data)
 
 

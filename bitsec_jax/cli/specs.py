@@ -33,11 +33,6 @@ class Candidate:
     def is_fossil(self) -> bool:
         return self.family.startswith("paleo.")
 
-    def has_categories(self, column: str) -> bool:
-        """Whether the SPEC says that a column holds categories."""
-        wrapped = re.search(rf"\bC\(\s*`?{re.escape(column)}`?\s*[,)]", self.model.label)
-        return bool(wrapped) or self.arguments.get("group") == column
-
 
 def candidates(specs: Iterable[str]) -> dict[str, Candidate]:
     """The models that SPECs stand for, by name."""

@@ -6,11 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from statistics import median
 
-from bitsec_jax.reading.cells import Stored, number
+from bitsec_jax.columns import number
+from bitsec_jax.reading.cells import Stored
 
 _AMBIGUOUS = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _OTHER = {".": ",", ",": "."}
 _SAMPLE = 2000
+
+
+def value_of(cell: str, mark: str) -> float | None:
+    return float(cell) if isinstance(cell, Stored) else number(cell, mark)
 
 
 def is_ambiguous(cell: str) -> bool:
@@ -22,7 +27,7 @@ def evident_mark(cells: Iterable[str]) -> str | None:
     votes: Counter[str] = Counter()
     for cell in cells:
         if "." in cell or "," in cell:
-            votes.update(mark for mark in _OTHER if number(cell, mark) is not None)
+            votes.update(mark for mark in _OTHER if value_of(cell, mark) is not None)
             if abs(votes["."] - votes[","]) > _SAMPLE:
                 break
     return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
@@ -53,5 +58,5 @@ def decimal_mark(cells: list[str], of_file: Callable[[], str | None]) -> str | N
 
 def _size(cells: list[str], mark: str) -> float:
     """The typical order of magnitude."""
-    values = [number(cell, mark) for cell in cells[:_SAMPLE]]
+    values = [value_of(cell, mark) for cell in cells[:_SAMPLE]]
     return median([math.log10(abs(value)) for value in values if value] or [math.nan])

@@ -3,14 +3,12 @@
 import csv
 import io
 import re
-from contextlib import suppress
-from itertools import takewhile
 
+from clevercsv import Detector
+
+from bitsec_jax.columns import cleaned, is_number
 from bitsec_jax.errors import InputError
-from bitsec_jax.reading.cells import cleaned, is_number
 
-# In order of preference: a comma or a space may well be part of a value.
-_SEPARATORS = "\t;|, "
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NONE = "\x1f"  # the separator of a file with one column
 _FOR_EXCEL = re.compile(r'\A"?sep=(.)"?$', re.MULTILINE)
@@ -22,15 +20,12 @@ def split(text: str, separator: str | None, decimal: str | None) -> tuple[list[l
     if declared := _FOR_EXCEL.match(text):
         separator, text = separator or declared[1], text[declared.end() :]
     text = _FENCE.sub("", text)
-    separator = _NAMED.get(separator, separator) if separator else _sniff(text, decimal)
+    separator = _NAMED.get(separator, separator) if separator else _separator(text, decimal)
     if len(separator) != 1 or separator in '"\n\r':
         raise InputError(f"The separator must be one character, tab or space, not {separator!r}.")
     if separator == " ":
         lines = (line.replace("\t", " ").strip() for line in text.split("\n"))
         text = "\n".join(re.sub("^# +", "#", line) for line in lines)
-    # A lone "" is how a file with one column tells a missing value from a blank row.
-    if separator == _NONE and (first := re.search(r'(?m)^[-+"]*\d', text)):
-        text = text[: first.start()] + re.sub(r'(?m)^""$', "NA", text[first.start() :])
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         rows = list(reader)
@@ -41,42 +36,28 @@ def split(text: str, separator: str | None, decimal: str | None) -> tuple[list[l
     return [[cleaned(cell) for cell in row] for row in rows], separator
 
 
-def _sniff(text: str, decimal: str | None) -> str:
-    """Sniff the middle of the file's first lines, where there are no titles or footnotes."""
-    unquoted = re.sub(r'"[^"]*"', "x", text[:200_000])
-    lines = [line.strip(" ") for line in unquoted.split("\n")[:200] if line.strip()]
-    lines = [line for line in lines if not line.startswith(("# ", "##"))] or ["x"]
-    if _is_one_column(lines, decimal):
+def _separator(text: str, decimal: str | None) -> str:
+    lines = [re.sub(" +", " ", cleaned(line)) for line in text[:50_000].split("\n")[:100]]
+    lines = [line for line in lines if line.strip('"') and not line.startswith(("# ", "##"))]
+    if _is_one_column([line.strip('"') for line in lines], decimal):
         return _NONE
-    lines = [re.sub(r""" *([\t;|, ]) *|['"]""", r"\1", line) for line in lines]
-    headings = [line for line in lines[:30] if not re.search(r"\b\d", line)]
-    rows = [line for line in lines if re.search(r"\b\d", line)] or lines
-    rows = rows[len(rows) // 3 : len(rows) - len(rows) // 4][:40]
-    present = [mark for mark in _SEPARATORS if sum(mark in row for row in rows) >= len(rows) / 2]
-    if present == [",", " "] and not any("," in heading for heading in headings[-1:]):
-        with_commas = [cell for row in rows for cell in row.split() if "," in cell]
-        present = [" "] if all(map(is_number, with_commas)) else present
-    hard = [mark for mark in present if mark != " "]
-    headed = [mark for mark in hard if any(mark in heading for heading in headings)]
-    candidates = "".join(headed or hard or present) or _NONE
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    with suppress(csv.Error):  # raised for rows of unequal length, which are judged later
-        return sniffer.sniff("\n".join(rows), candidates).delimiter
-    return candidates[0]
+    dialect = Detector().detect("\n".join(lines), delimiters="\t;|, ")
+    if dialect is None:
+        raise InputError("What separates its cells? Give --separator, as in --separator tab.")
+    return dialect.delimiter or _NONE
 
 
 def _is_one_column(lines: list[str], decimal: str | None) -> bool:
     """Whether the lines are single numbers. It takes the header to tell 1,5 from two cells."""
-    headings = list(takewhile(lambda line: not is_number(line), lines))
     numbers = list(filter(is_number, lines))
-    if len(numbers) <= (len(lines) - min(len(headings), 3)) / 2:
-        return False
+    above = lines.index(numbers[0]) if numbers else 0
+    if len(numbers) <= (len(lines) - min(above, 3)) / 2:
+        return not lines
     mark = "," if any("," in line for line in numbers) else " "
     marked = [mark in line for line in numbers]
+    heading = lines[above - 1] if above else "#"
     if mark == decimal or not any(marked):
         return True
-    heading = headings[-1] if headings else "#"
     if mark in heading.replace(", ", " "):
         return mark == " " and not all(marked)
     return not all(marked) or not (mark in heading or heading.startswith("#"))

@@ -75,7 +75,7 @@ def as_series(table: Table, named: dict[str, str | None], direction: str | None)
         kind = "empty levels" if "n" in values else "specimens with no measurement"
         notes.append(f"Dropped {kind}: {rows_named(values.index[empty])}.")
     values = values[~empty]
-    _check(values, columns)
+    _check(values, columns, columns.get("n") == table.names[0] and not named.get("n"))
     if "n" in values:
         series = _from_samples(values)
     else:
@@ -95,7 +95,8 @@ def _columns(table: Table, named: dict[str, str]) -> tuple[dict[str, str], bool]
         raise InputError("Give each column one role, and only one of variance, sd and se.")
     if len(table.unnamed) == len(table.names) == len(_HEADERLESS) and not columns:
         return _headerless(table), False
-    free = [name for name in table.names if name not in columns.values() and _is_full(table, name)]
+    numeric = [name for name in table.numeric_names() if _is_full(table.cells[[name]])]
+    free = [name for name in numeric if name not in columns.values()]
     found = {role: [name for name in free if _role_of(name) == role] for role in _NAMES}
     clocks = _distinct(table, [*filter(None, [columns.get("time")]), *found["time"]])
     columns["time"] = columns.get("time") or _only("time", clocks, table)
@@ -136,20 +137,17 @@ def _role_of(name: str) -> str | None:
     return None
 
 
-def _is_full(table: Table, name: str) -> bool:
-    """Whether a column holds numbers, and not just a fact about the series in its first row."""
-    column = table.cells[table.find(name)]
-    return table.is_numeric(name) and (
-        column.dtype != object or sum(any(map(str.isdigit, cell)) for cell in column) > 1
-    )
+def _is_full(column: pd.DataFrame) -> bool:
+    """Whether a column holds more than a fact about the series in its first row."""
+    return sum(any(map(str.isdigit, str(cell))) for cell in column.iloc[:, 0]) > 1
 
 
 def _distinct(table: Table, names: list[str]) -> list[str]:
     """One of each set of equal columns, leaving out constant ones."""
     by_content: dict[tuple[Any, ...], str] = {}
     for name in names:
-        if table.cells[name].nunique() > 1:
-            by_content.setdefault(tuple(table.cells[name]), name)
+        if len(set(cells := tuple(table.cells[[name]].to_numpy().flat))) > 1:
+            by_content.setdefault(cells, name)
     return list(by_content.values())
 
 
@@ -170,8 +168,14 @@ def _quoted(names: list[str]) -> str:
     return listing(map(repr, names), most=30)
 
 
-def _check(values: pd.DataFrame, columns: dict[str, str]) -> None:
-    single = values.get("n", pd.Series(0, values.index)) == 1
+def _check(values: pd.DataFrame, columns: dict[str, str], first_is_size: bool) -> None:
+    sizes = values.get("n", pd.Series(0, values.index))
+    if len(sizes) > 5 and sizes.tolist() == list(range(1, len(sizes) + 1)) and first_is_size:
+        raise InputError(
+            f"Is the header one cell out? The sample sizes in {columns['n']!r} are 1, 2, 3 and so "
+            "on. If they are row numbers, add a name for them. If not, give --n (n= in Python)."
+        )
+    single = sizes == 1
     for role, column in values.items():
         faults = {
             "is missing": column.isna() & ~(single & (role in _SPREADS)),

@@ -6,17 +6,11 @@ from collections.abc import Collection
 from statistics import median_low
 from typing import NamedTuple
 
+from bitsec_jax.columns import folded, is_missing_number, is_number, resembles_number
 from bitsec_jax.errors import InputError, listing
-from bitsec_jax.reading.cells import (
-    folded,
-    is_missing_number,
-    is_number,
-    is_word,
-    number,
-    resembles_number,
-)
-
-Rows = dict[int, list[str]]  # by their number in the file
+from bitsec_jax.reading.cells import is_word
+from bitsec_jax.reading.decimals import value_of
+from bitsec_jax.reading.header import Rows, column_names, quote
 
 _SAMPLE = 300
 _MOST_ENDINGS = 30
@@ -59,24 +53,24 @@ def arrange(
     notes = []
     for kind, numbers in skipped.items():
         if numbers := [at for at in numbers if body.pop(at, None) or at < header]:
-            notes.append(f"Skipped {rows_named(numbers)} {kind}: {_quote(rows[numbers[0]])}.")
+            notes.append(f"Skipped {rows_named(numbers)} {kind}: {quote(rows[numbers[0]])}.")
     if not body:
-        raise InputError(f"It has no rows of data under the header, {_quote(rows[max(rows)])}.")
-    if blank := [at for at in range(min(body), max(body)) if at not in rows]:
-        notes += [] if len(blank) == len(body) - 1 else [f"Skipped the empty {rows_named(blank)}."]
+        raise InputError(f"It has no rows of data under the header, {quote(rows[max(rows)])}.")
     if last_row is None:
         _refuse_unlabelled_total(body, numeric)
-    names = _names(rows.get(header), body, separator)
+    names = column_names(rows.get(header), body, separator)
+    blank = [at for at in range(min(body), max(body)) if at not in rows]
+    double_spaced = len(body) > 2 and blank == [at + 1 for at in body][:-1]
+    if blank and not double_spaced:
+        if len(names) == 1:  # all that shows of a missing value
+            body = dict(sorted((body | {at: [""] for at in blank}).items()))
+        else:
+            notes.append(f"Skipped the empty {rows_named(blank)}.")
     return Layout(names, body, notes)
 
 
 def rows_named(numbers: Collection[int]) -> str:
     return f"{'rows' if len(numbers) > 1 else 'row'} {listing(numbers)}"
-
-
-def _quote(row: list[str]) -> str:
-    text = ", ".join(filter(None, row))
-    return repr(text if len(text) < 60 else f"{text[:57]}...")
 
 
 def _cells(row: list[str], columns: list[int]) -> list[str]:
@@ -197,43 +191,8 @@ def _refuse_unlabelled_total(body: Rows, numeric: list[int]) -> None:
 def _ends_with_sum(body: Rows, column: int) -> bool:
     cells = [cell for row in body.values() for cell in _cells(row, [column])]
     for mark in ".,":
-        *values, total = (number(cell, mark) or 0.0 for cell in cells)
+        *values, total = (value_of(cell, mark) or 0.0 for cell in cells)
         largest = max(map(abs, values), default=0)
         if len(set(values)) > 3 and abs(total) > 2 * largest and math.isclose(sum(values), total):
             return True
     return False
-
-
-def _names(header: list[str] | None, body: Rows, separator: str | None) -> list[str]:
-    """A name for each column, once every row is known to line up with the header."""
-    lengths = [len(row) for row in body.values()]
-    usual = median_low(lengths)
-    if separator is None:  # a workbook's cells cannot slip
-        return (header or []) + [""] * (max(lengths) - len(header or []))
-    if header and set(lengths) == {len(header) + 1} and _has_row_names(body, separator):
-        return ["", *header]
-    names = header or [""] * usual
-    for at, row in body.items():
-        # Where spaces separate, nothing shows which cell a short row lacks.
-        if any(row[len(names) :]) or (separator == " " and len(row) < len(names)):
-            raise InputError(
-                f"Row {at} has {len(row)} cells, but the table has {len(names)} columns: "
-                f"{_quote(row)}. Write NA for a missing value, put quotes around a name or value "
-                f"that contains {separator!r}, or give another --separator."
-            )
-    return names
-
-
-def _has_row_names(body: Rows, separator: str) -> bool:
-    """R's write.table gives its first column, of row names, no place in the header."""
-    rows = body.values()
-    if len({row[0] for row in rows}) < len(rows) or not any(row[-1] for row in rows):
-        return False
-    # With commas, the extra cell may be the second half of a number.
-    return separator != "," or not any(all(row[i].isdigit() for row in rows) for i in _tails(body))
-
-
-def _tails(body: Rows) -> list[int]:
-    """The columns that follow a column of integers."""
-    first = next(iter(body.values()))
-    return [i + 1 for i, cell in enumerate(first[:-1]) if cell.lstrip("-").isdigit()]

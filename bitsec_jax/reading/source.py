@@ -10,8 +10,9 @@ from bitsec_jax.errors import InputError
 
 MOST_BYTES = 256 * 2**20
 
-# Left unrestricted, the detector takes numbers with one accent for some other script.
+# A table is not prose: given text to judge, the detector takes one accent for some other script.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_FIRST_VALID: dict = {"cp_isolation": _ENCODINGS, "steps": 1, "chunk_size": 1, "threshold": 1e9}
 
 FilePath = str | PathLike[str]
 
@@ -40,17 +41,11 @@ def read_bytes(path: FilePath) -> bytes:
 
 def decode(raw: bytes, encoding: str | None = None) -> str:
     """Text with no byte-order mark, and "\\n" for every line end."""
-    if encoding is None:
-        # A table is not prose, so no reading is too messy; Windows-1252 reads almost anything.
-        readings = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=float("inf"))
-        reading = min(readings, key=lambda match: match.encoding == "cp1252", default=None)
-        text = None if reading is None else str(reading)
-    else:
-        try:
-            text = raw.decode(encoding)
-        except (LookupError, UnicodeError) as error:
-            raise InputError(f"Cannot read it as {encoding}: {error}.") from None
-    if text is None or text.count("\0") > len(text) / 3:
+    try:
+        found = raw.decode(encoding) if encoding else from_bytes(raw, **_FIRST_VALID).best()
+    except (LookupError, UnicodeError) as error:
+        raise InputError(f"Cannot read it as {encoding}: {error}.") from None
+    if found is None or (text := str(found)).count("\0") > len(text) / 3:
         raise InputError(
             "It is not text in UTF-8, UTF-16 or Windows-1252. If it is text, name its encoding, "
             "as in --encoding cp1251 or --encoding utf-16-le."

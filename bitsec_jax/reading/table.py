@@ -1,21 +1,19 @@
 """A file's table, whose columns become numbers or categories only when they are used."""
 
 import io
-from collections import Counter
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from bitsec_jax.errors import InputError, listing, unknown
-from bitsec_jax.reading import cells, decimals, dialect, workbooks
+from bitsec_jax import columns
+from bitsec_jax.errors import InputError, unknown
+from bitsec_jax.reading import decimals, dialect, workbooks
+from bitsec_jax.reading.cells import UNCOMPUTED, is_missing_label
 from bitsec_jax.reading.layout import Layout, arrange
 from bitsec_jax.reading.source import FilePath, decode, name_of, read_bytes
-
-_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Table:
     def find(self, name: str) -> str:
         """The column of that name, or else the one that differs only in case or spacing."""
         found = [column for column in self.names if column == name] or [
-            column for column in self.names if cells.folded(column) == cells.folded(name)
+            column for column in self.names if columns.folded(column) == columns.folded(name)
         ]
         if not found:
             raise unknown("column", name, self.names)
@@ -46,59 +44,41 @@ class Table:
             raise InputError(f"Several columns are named {name!r}. Rename all but one.")
         return found[0]
 
-    def is_numeric(self, name: str) -> bool:
-        """Whether any cell is a number or was meant as one."""
-        column = self.cells[self.find(name)]
-        return column.dtype != object or any(map(cells.resembles_number, column))
+    def numeric_names(self) -> list[str]:
+        """The columns that were meant to hold numbers."""
+        return [str(name) for name, column in self.cells.items() if _is_numeric(column)]
 
     def numbers(self, name: str) -> pd.Series:
         """A column as floats, with NaN where a value is missing."""
-        column = self.cells[self.find(name)]
-        if column.dtype != object:
-            return column.astype(float)
-        present = column[[not cells.is_missing_number(cell) for cell in column]]
-        if present.empty:
+        column = self._column(name)
+        mark = self.decimal or (self._decimal_mark(column) if column.dtype == object else ".")
+        values = columns.numbers(column, lambda cell: decimals.value_of(cell, mark))
+        if values.isna().all():
             raise InputError(f"Column {column.name!r} has no values.")
-        if all(cell.lower() in _TRUTH for cell in present):
-            values: list[Any] = [_TRUTH[cell.lower()] for cell in present]
-        else:
-            mark = self.decimal or self._decimal_mark(present)
-            values = [cells.number(cell, mark) for cell in present]
-        if None in values:
-            raise _not_a_number(present[[value is None for value in values]])
-        return pd.Series(values, present.index, float, column.name).reindex(column.index)
+        return values
 
     def labels(self, name: str) -> pd.Series:
-        """A column as categories, just as they are spelt."""
-        column = self.cells[self.find(name)]
+        """A column as categories, just as they are spelt. NA is missing only beside numbers."""
+        column = self._column(name)
         if column.dtype == object:
-            column = column.mask([cells.is_missing_label(cell) for cell in column])
-        if column.isna().all():
-            raise InputError(f"Column {column.name!r} has no values.")
+            beside_numbers = any(map(columns.is_number, column.unique()))
+            column = column.mask(column.map(is_missing_label) if beside_numbers else column == "")
         return column.astype("category")
 
-    def covariate(self, name: str, categorical: bool = False) -> pd.Series:
-        """A column as numbers if it has any, and otherwise as categories.
+    def covariate(self, name: str, as_labels: bool = False) -> pd.Series:
+        """A column as numbers or categories. `as_labels` is as for `columns.covariate`."""
+        column = self._column(name)
+        if column.dtype != object:
+            return columns.covariate(column, as_labels)
+        if _is_numeric(column) and not as_labels:
+            return _narrowed(columns.measurements(column, lambda _: self.numbers(name)))
+        return _levels(column)
 
-        In a column known to be `categorical`, numbers may stand among words.
-        """
-        if self.is_numeric(name):
-            try:
-                values = self.numbers(name)
-            except InputError as error:
-                if not categorical:
-                    hint = f"If the column holds categories, give --text {name!r}."
-                    raise InputError(f"{error} {hint}") from None
-            else:
-                whole = (values % 1 == 0).all() and values.abs().max() < 2**53
-                return values.astype(int) if whole else values
-        labels = self.labels(name)
-        _refuse_stray_spelling(labels)
-        return labels
-
-    def groups(self, name: str) -> dict[str, "Table"]:
+    def groups(self, name: str, as_spelt: bool = False) -> dict[str, "Table"]:
         """A table for each value of a column, in order of appearance."""
         labels = self.labels(name)
+        if not as_spelt and self._column(name).dtype == object:
+            labels = columns.categories(labels)
         if labels.hasnans:
             raise InputError(f"Row {labels.isna().idxmax()} has no value of {labels.name!r}.")
         parts = self.cells.drop(columns=labels.name).groupby(labels, sort=False, observed=True)
@@ -108,14 +88,22 @@ class Table:
             for label, part in parts
         }
 
+    def _column(self, name: str) -> pd.Series:
+        column = self.cells[self.find(name)]
+        if column.dtype == object and (uncomputed := column == UNCOMPUTED).any():
+            raise InputError(
+                f"Row {uncomputed.idxmax()}, column {column.name!r}: the formula was saved without "
+                "its result. Open the workbook in a spreadsheet, recalculate it and save it."
+            )
+        return column
+
     def _decimal_mark(self, column: pd.Series) -> str:
         if mark := decimals.decimal_mark(column.tolist(), self._file_decimal):
             return mark
         row, cell = next(item for item in column.items() if decimals.is_ambiguous(item[1]))
         raise InputError(
-            f"Row {row}, column {column.name!r}: {cell} could be {cells.number(cell, '.'):g} or "
-            f"{cells.number(cell, ','):g}. Give --decimal . for the first, or --decimal , for the "
-            "second."
+            f"Row {row}, column {column.name!r}: {cell} could be {columns.number(cell, '.'):g} "
+            f"(give --decimal .) or {columns.number(cell, ','):g} (give --decimal ,)."
         )
 
     def _file_decimal(self) -> str | None:
@@ -123,27 +111,34 @@ class Table:
         return decimals.evident_mark(text) or self.usual_decimal
 
 
-def _not_a_number(wrong: pd.Series) -> InputError:
-    row, cell = next(iter(wrong.items()))
-    more = f" Nor are those in rows {listing(wrong.index[1:], most=5)}." if len(wrong) > 2 else ""
-    cause = "has another decimal mark than the rest" if cells.is_number(cell) else "is not a number"
-    return InputError(
-        f"Row {row}, column {wrong.name!r}: {cell[:60]!r} {cause}.{more} Correct it, or if it "
-        "marks a missing value, name it with --missing."
-    )
+def _is_numeric(column: pd.Series) -> bool:
+    return columns.holds_numbers(column) if column.dtype == object else column.dtype.kind in "iuf"
 
 
-def _refuse_stray_spelling(labels: pd.Series) -> None:
-    """One "Wet" among many "wet" is a slip, and would be a category. "AA" and "Aa" are not."""
-    counts = Counter(labels.dropna())
-    usual: dict[str, str] = {}
-    for label, count in counts.most_common():
-        common = usual.setdefault(cells.folded(label).rstrip("."), label)
-        if count <= counts[common] / 4 and count <= 2:
-            raise InputError(
-                f"Row {(labels == label).idxmax()}, column {labels.name!r}: {label!r} is spelt "
-                f"{common!r} elsewhere. Correct it, or if they differ, give --text {labels.name!r}."
-            )
+def _narrowed(values: pd.Series) -> pd.Series:
+    """Whole numbers as integers, which name levels as the file does."""
+    return values.astype(int) if ((values % 1 == 0) & (values.abs() < 2**53)).all() else values
+
+
+def _levels(column: pd.Series) -> pd.Series:
+    """Each spelling is a level, so that 1.1 is not 1.10. Those that are numbers go in order."""
+    spelt = [cell for cell in column.unique() if not columns.is_missing_number(cell)]
+    values = {cell: columns.number(cell.replace(",", "."), ".") for cell in spelt}
+    if spelt and None not in values.values():
+        # Where that loses nothing they stay numbers, as in C(dose, Treatment(10)).
+        plain = all(cell.removesuffix(".0") == f"{values[cell]:.15g}" for cell in spelt)
+        if plain and len(set(values.values())) == len(spelt):
+            return _narrowed(column.map(values).astype(float))
+        order = pd.Series(values).sort_index().sort_values(kind="stable").index
+        return column.where(column.isin(spelt)).astype(pd.CategoricalDtype(order))
+    if not spelt:
+        raise InputError(f"Column {column.name!r} has no values.")
+    if (column == "NA").any() and all(re.fullmatch("[A-Z]{2}", cell) for cell in spelt):
+        raise InputError(
+            f"In column {column.name!r}, is NA a code like {spelt[0]}? If so, give --text "
+            f"{column.name!r}. If it marks a missing value, give --missing NA."
+        )
+    return columns.categories(column.mask(column.map(is_missing_label)))
 
 
 @contextmanager
@@ -178,7 +173,7 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    raw, expected = read_bytes(path), set(map(cells.folded, wanted))
+    raw, expected = read_bytes(path), set(map(columns.folded, wanted))
     with naming(path):
         if raw.startswith(b"PAR1") and b"\0" in raw:
             table = Table(_parquet(raw))
@@ -218,17 +213,15 @@ def _parquet(raw: bytes) -> pd.DataFrame:
         raise InputError(f"Cannot read it as Parquet: {error}") from None
     if not stored.num_rows or not stored.num_columns:
         raise InputError("It is empty.")
-    columns = []
-    for name, column in zip(stored.column_names, stored.columns, strict=True):
-        if pa.types.is_decimal(column.type):
-            column = column.cast(pa.float64())
-        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            columns.append(pd.Series(column.to_numpy(), name=name))
-        else:
-            text = ["" if it is None else cells.cleaned(str(it)) for it in column.to_pylist()]
-            columns.append(pd.Series(text, dtype=object, name=name))
-    frame = pd.concat(columns, axis=1).drop(columns="__index_level_0__", errors="ignore")
-    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
+    frame = stored.to_pandas(ignore_metadata=True)
+    for at, (_, column) in enumerate(list(frame.items())):
+        if pd.api.types.infer_dtype(column) == "decimal":
+            frame.isetitem(at, column.astype(float))
+        elif column.dtype.kind not in "iuf" and column.dtype != "category":
+            text = column.astype(object).fillna("").map(str).map(columns.cleaned)
+            frame.isetitem(at, text.astype(object))
+    frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
+    return frame.drop(columns="__index_level_0__", errors="ignore")
 
 
 def _without(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
@@ -236,13 +229,13 @@ def _without(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
     if not missing:
         return frame
     words = {str(spelling).casefold() for spelling in missing}
-    values = {cells.number(word, mark) for word in words for mark in ".,"} - {None}
+    values = {columns.number(word, mark) for word in words for mark in ".,"} - {None}
 
     def emptied(column: pd.Series) -> pd.Series:
         if column.dtype != object:
-            return column.mask(column.isin(values), np.nan)
+            return column.mask(column.isin([*values, *missing]))
         hits = [
-            cell.casefold() in words or cells.number(cell.replace(",", "."), ".") in values
+            cell.casefold() in words or columns.number(cell.replace(",", "."), ".") in values
             for cell in column
         ]
         return column.mask(hits, "")

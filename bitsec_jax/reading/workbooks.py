@@ -1,12 +1,16 @@
-"""The sheets of an Excel workbook as rows of cells. Formulas give their stored results."""
+"""The sheets of an Excel workbook as rows of cells, which hold what the sheet shows."""
 
 import io
 import warnings
 from collections.abc import Collection
-from typing import Any
+from typing import TYPE_CHECKING
 
+from bitsec_jax.columns import cleaned, folded, is_number
 from bitsec_jax.errors import InputError, listing, unknown
-from bitsec_jax.reading.cells import Stored, cleaned, folded, is_number
+from bitsec_jax.reading.cells import UNCOMPUTED, Stored
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet.worksheet import Worksheet
 
 XLSX, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how the files begin
 
@@ -43,36 +47,58 @@ def _promise(rows: Rows, wanted: Collection[str]) -> tuple[bool, int]:
 def _xlsx(raw: bytes) -> dict[str, Rows]:
     import openpyxl
 
-    sheets = {}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
-        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            if sheet.sheet_state == "visible":
-                sheet.reset_dimensions()  # some programs record them wrongly
-                sheets[sheet.title] = [[_cell(value) for value in row] for row in sheet.values]
-    return sheets
+        # One reading has the formulas and the merged cells, and the other the formulas' results.
+        written = openpyxl.load_workbook(io.BytesIO(raw))
+        results = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+        visible = [sheet for sheet in written.worksheets if sheet.sheet_state == "visible"]
+        return {sheet.title: _shown(sheet, results[sheet.title]) for sheet in visible}
+
+
+def _shown(written: "Worksheet", results: "Worksheet") -> Rows:
+    results.reset_dimensions()  # some programs record them wrongly
+    cells = list(results.rows)
+    rows = [[_cell(cell.value) for cell in row] for row in cells]
+    stored = (cell for row in cells for cell in row if hasattr(cell, "row"))  # not the gaps
+    formulas = [it for it in stored if written.cell(it.row, it.column).data_type == "f"]
+    # A program that cannot calculate saves no result, or 0 for every formula.
+    calculated = any(cell.value for cell in formulas)
+    for cell in formulas:
+        if cell.data_type == "n" and (cell.value is None or not calculated):
+            rows[cell.row - 1][cell.column - 1] = UNCOMPUTED
+    merged = written.merged_cells.ranges
+    return _unmerged(rows, [(m.min_row - 1, m.max_row, m.min_col - 1, m.max_col) for m in merged])
+
+
+def _unmerged(rows: Rows, merged: list[tuple[int, int, int, int]]) -> Rows:
+    """Repeat a merged cell in each row that it covers. Only a number is repeated across."""
+    for top, bottom, left, right in merged:
+        for row in rows[top:bottom]:
+            row += [""] * (right - len(row))
+            value = rows[top][left]
+            width = right - left if isinstance(value, Stored) else 1
+            row[left : left + width] = [value] * width
+    return rows
 
 
 def _xls(raw: bytes) -> dict[str, Rows]:
     import xlrd
 
-    book = xlrd.open_workbook(file_contents=raw, logfile=io.StringIO())
+    book = xlrd.open_workbook(file_contents=raw, logfile=io.StringIO(), formatting_info=True)
     convert = {
         xlrd.XL_CELL_BOOLEAN: bool,
         xlrd.XL_CELL_ERROR: xlrd.error_text_from_code.get,
         xlrd.XL_CELL_DATE: lambda days: xlrd.xldate_as_datetime(days, book.datemode),
     }
-    return {
-        sheet.name: [
-            [_cell(convert[it.ctype](it.value) if it.ctype in convert else it.value) for it in row]
-            for row in sheet.get_rows()
-        ]
-        for sheet in book.sheets()
-        if sheet.visibility == 0
-    }
+
+    def shown(sheet: xlrd.sheet.Sheet) -> Rows:
+        values = [[convert.get(it.ctype, lambda x: x)(it.value) for it in row] for row in sheet]
+        return _unmerged([list(map(_cell, row)) for row in values], sheet.merged_cells)
+
+    return {sheet.name: shown(sheet) for sheet in book.sheets() if sheet.visibility == 0}
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if type(value) in (int, float):
         return Stored(repr(value).removesuffix(".0"))
     return "" if value is None else cleaned(str(value))

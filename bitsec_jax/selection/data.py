@@ -1,6 +1,6 @@
 """The user's response and covariates, checked once and tied to the models."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -8,23 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bitsec_jax.columns import covariate, refuse_infinite, whole_within_rounding
 from bitsec_jax.engine.contest import MOST_REMEMBERED
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError, blaming, listing
 from bitsec_jax.model import Model, bind
+from bitsec_jax.reads import columns_read, label_columns
 from bitsec_jax.selection.own_models import with_traced_columns
-from bitsec_jax.selection.tables import (
-    Covariates,
-    as_column,
-    as_table,
-    check_size,
-    column_of,
-    numbers,
-    plain_column,
-    refuse_infinite,
-)
+from bitsec_jax.selection.response import read_response, refuse_as_predictor
+from bitsec_jax.selection.tables import Covariates, column_of
 
 MOST_MODELS = 200
+# Counts computed from shares, even in single precision, come this close to whole numbers.
+_NEARLY_WHOLE = 2e-7
 
 
 @dataclass(frozen=True)
@@ -72,9 +68,11 @@ def checked_models(models: Any, least: int = 2) -> dict[str, Model]:
 
 def prepare(y: Any, models: dict[str, Model], data: Any) -> Problem:
     """Check the data, drop incomplete rows for all models alike, and bind the models."""
-    response, table = _response(y, models, data)
+    response, table, column = read_response(y, data, models)
     traced = traced_models(models, table)
-    table = covariates(traced, table)
+    table = covariates(traced, table, column)
+    if any(model.discrete for model in traced.values()):
+        response = whole_within_rounding(response, _NEARLY_WHOLE, absolute=1e-9)
     complete, notes = _complete_rows(response, table, traced)
     if not complete.all():
         response, table = response[complete], table[complete]
@@ -102,47 +100,37 @@ def _notes_on(models: dict[str, Model]) -> list[str]:
     return [f"{listing(those)}: {note}" for note, those in names.items()]
 
 
-def _response(y: Any, models: dict[str, Model], data: Any) -> tuple[pd.Series, pd.DataFrame]:
-    table = None if data is None else as_table(data)
-    if isinstance(y, str):
-        if table is None:
-            raise InputError(f"y is the name {y!r}, so give the table that holds it as data.")
-        response = column_of(table, y)
-        for name, model in models.items():
-            if model.response not in (None, y) and model.response in table:
-                raise InputError(
-                    f"The formula of {name!r} explains {model.response!r}, but y is {y!r}. "
-                    "Models can be compared only on the same response."
-                )
-    else:
-        response = as_column(y, "y")
-        check_size(len(response))
-        if table is None or table.columns.empty:
-            table = _no_columns(len(response))
-        if len(table) != len(response):
-            raise InputError(f"y has {len(response)} values, but data has {len(table)} rows.")
-        response.index, response.name = table.index, "y"
-    return numbers(response, str(response.name)), table
-
-
-def _no_columns(n: int) -> pd.DataFrame:
-    return pd.DataFrame(np.empty((n, 0)), pd.RangeIndex(1, n + 1))
-
-
 def traced_models(models: dict[str, Model], table: pd.DataFrame) -> dict[str, Model]:
     """The models, with the columns that users' own ones read made known."""
     return {name: with_traced_columns(name, model, table) for name, model in models.items()}
 
 
-def covariates(models: dict[str, Model], table: pd.DataFrame) -> pd.DataFrame:
+def covariates(
+    models: dict[str, Model], table: pd.DataFrame, response: str | None = None
+) -> pd.DataFrame:
     """The columns that the models read, as floats, integers, booleans or categories."""
-    columns = {}
     for name, model in models.items():
-        for column in [column for column in model.columns or () if column not in columns]:
-            if table.columns.empty:
-                raise InputError(f"{name!r} needs the column {column!r}: give a table as data.")
-            columns[column] = plain_column(column_of(table, column))
+        read = columns_read(model, table.columns, response)
+        refuse_as_predictor(name, model, read, response)
+        if read and table.columns.empty:
+            raise InputError(f"{name!r} needs the column {read[0]!r}: give a table as data.")
+    columns = {
+        name: covariate(column_of(table, name), as_labels)
+        for name, as_labels in columns_used(models.values(), table.columns, response).items()
+    }
     return pd.DataFrame(columns) if columns else table.iloc[:, :0]
+
+
+def columns_used(
+    models: Iterable[Model], names: Collection[str], response: str | None
+) -> dict[str, bool]:
+    """Each column that the models read, and whether all of them use it only as labels."""
+    used: dict[str, bool] = {}
+    for model in models:
+        labels = label_columns(model, names, response)
+        for name in columns_read(model, names, response):
+            used[name] = used.get(name, True) and name in labels
+    return used
 
 
 def bind_for_study(models: dict[str, Model], table: pd.DataFrame) -> dict[str, Model]:
@@ -225,6 +213,6 @@ def _check_support(name: str, model: Model, response: pd.Series) -> None:
         ends = [f"{word} {end:g}" for word, end in ((above, low), (below, high)) if end is not None]
         needs = " ".join(["whole numbers" if model.discrete else "values", listing(ends)]).strip()
         raise InputError(
-            f"{name!r} supports only {needs}, but {response.name} is {y[wrong][0]:g} in row "
-            f"{response.index[wrong][0]}. Leave that model out, or correct the value."
+            f"{name!r} supports only {needs}, but {response.name} is {y[wrong][0]:.12g} in "
+            f"row {response.index[wrong][0]}. Leave that model out, or correct the value."
         )

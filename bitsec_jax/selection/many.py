@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bitsec_jax.columns import covariate
 from bitsec_jax.engine import rules
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.model import Model
@@ -120,7 +121,7 @@ def _check_options(y: Any, given: Mapping[str, Any]) -> None:
 
 
 def _named(series: Any) -> Mapping[Hashable, Any]:
-    columns = list, np.ndarray, pd.Series
+    columns = list, tuple, np.ndarray, pd.Series
     if not isinstance(series, Mapping) or any(isinstance(it, columns) for it in series.values()):
         raise InputError(
             "series must map names to tables. For one long table, name the column that tells the "
@@ -130,9 +131,13 @@ def _named(series: Any) -> Mapping[Hashable, Any]:
 
 
 def _split(series: Any, by: str) -> dict[Hashable, pd.DataFrame]:
+    if not isinstance(by, str):
+        raise InputError(f"by must name a column of the table, not be a {type(by).__name__}.")
     # Named so that the messages about each series keep the long table's row numbers.
     table = as_table(series).rename_axis("row")
     labels = column_of(table, by)
+    if pd.api.types.infer_dtype(labels) == "string":
+        labels = covariate(labels, as_labels=True)
     if labels.hasnans:
         raise InputError(f"{by} is missing in row {labels.isna().idxmax()}. Name its series.")
     return dict(iter(table.groupby(labels, sort=False, observed=True)))

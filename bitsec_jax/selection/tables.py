@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bitsec_jax.errors import InputError, listing, unknown
 
@@ -44,21 +46,83 @@ def _contents(column: pd.Series) -> Any:
 
 
 def as_table(data: Any) -> pd.DataFrame:
-    """A pandas table from pandas, Polars or a mapping of columns, with rows numbered from 1."""
-    if not isinstance(data, pd.DataFrame):
-        if not isinstance(data, Mapping) and not hasattr(data, "columns"):
-            kind = type(data).__name__
-            raise InputError(f"data must be a DataFrame or a mapping of columns, not a {kind}.")
-        names = data if isinstance(data, Mapping) else data.columns
-        columns = {name: as_column(data[name], f"Column {name!r}") for name in names}
-        if len({len(column) for column in columns.values()}) > 1:
-            lengths = listing(f"{name} has {len(column)}" for name, column in columns.items())
-            raise InputError(f"The columns of data differ in length: {lengths}.")
-        data = pd.DataFrame(columns)
+    """A pandas table from any frame or a mapping of columns, with rows numbered from 1."""
+    return numbered(as_frame(data))
+
+
+def numbered(frame: pd.DataFrame) -> pd.DataFrame:
+    rows = frame.index
+    if rows.name == "row" and rows.dtype.kind == "i" and rows.is_unique:
+        return frame  # a file's rows, for the messages
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas table that keeps the user's row labels, if there are any."""
+    if isinstance(data, pa.Table | pa.RecordBatch):  # narwhals refuses a repeated name
+        data = data.to_pandas(ignore_metadata=True)
+    elif isinstance(data, Mapping):
+        data = _from_mapping(data)
+    elif not isinstance(data, pd.DataFrame):
+        data = _from_other_library(data)
     check_size(len(data))
-    if data.index.name == "row" and data.index.is_unique:  # a file's rows, for the messages
-        return data
-    return data.set_axis(pd.RangeIndex(1, len(data) + 1))
+    return data
+
+
+def _from_other_library(data: object) -> pd.DataFrame:
+    frame: Any = nw.from_native(data, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.head(MOST_OBSERVATIONS + 1).collect()
+    if not isinstance(frame, nw.DataFrame):
+        kind = type(data).__name__
+        raise InputError(f"data must be a DataFrame or a mapping of columns, not a {kind}.")
+    return pd.DataFrame({column.name: _to_pandas(column) for column in frame.iter_columns()})
+
+
+def _to_pandas(column: nw.Series[Any]) -> pd.Series:
+    # The order of a Polars Categorical's levels is an accident, unlike that of an Enum's.
+    if column.implementation.is_polars() and column.dtype == nw.Categorical:
+        return column.cast(nw.String).to_pandas().astype("category")
+    return column.to_pandas()
+
+
+def _from_mapping(data: Mapping[str, Any]) -> pd.DataFrame:
+    columns = {name: as_column(values, f"Column {name!r}") for name, values in data.items()}
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = listing(f"{name} has {len(column)}" for name, column in columns.items())
+        raise InputError(f"The columns of data differ in length: {lengths}.")
+    frame = pd.DataFrame(columns)
+    labels = {f"data[{name!r}]": it.index for name, it in data.items() if isinstance(it, pd.Series)}
+    return frame.set_axis(shared_labels(labels)) if labels else frame
+
+
+def has_labels(data: object) -> bool:
+    """Whether a table has row labels of its own, as only pandas objects do."""
+    if isinstance(data, Mapping):
+        return any(isinstance(column, pd.Series) for column in data.values())
+    return isinstance(data, pd.DataFrame)
+
+
+def shared_labels(labels: Mapping[str, pd.Index]) -> pd.Index:
+    """The row labels of objects that are paired by position, which must not contradict that.
+
+    Aligning them would be a guess: after `reset_index`, the positions are right and the labels
+    are not. The labels 0, 1, 2, ... may be mere positions, so they only conflict with their like.
+    """
+    (first, shared), *others = labels.items()
+    for name, index in others:
+        if index.equals(shared):
+            continue
+        plain = [it.equals(pd.RangeIndex(len(it))) for it in (shared, index)]
+        if not any(plain) or index.to_flat_index().isin(shared.to_flat_index()).any():
+            raise InputError(
+                f"The row labels of {first} and {name} differ: {listing(shared, most=4)}, against "
+                f"{listing(index, most=4)}. To pair rows by label, put the columns in one "
+                "DataFrame. To pair them by position, call .to_numpy() on each Series."
+            )
+        if plain[0]:
+            first, shared = name, index
+    return shared
 
 
 def resizer(table: pd.DataFrame) -> Callable[[int], pd.DataFrame]:
@@ -72,24 +136,18 @@ def check_size(n: int) -> None:
 
 
 def as_column(values: Any, what: str) -> pd.Series:
+    """Any kind of series, array or list as a pandas Series, without its name or row labels."""
+    if isinstance(values, pa.Array):
+        values = pa.chunked_array([values])
     if not isinstance(values, pd.Series | pd.Categorical | np.ma.MaskedArray):
-        values = np.asarray(values, object if isinstance(values, list | tuple) else None)
+        if nw.dependencies.is_into_series(values):
+            values = _to_pandas(nw.from_native(values, series_only=True))
+        else:
+            values = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if values.ndim != 1:
         raise InputError(f"{what} must be one-dimensional, but has the shape {values.shape}.")
     column = pd.Series(values.array if isinstance(values, pd.Series) else values)
     return column.infer_objects() if column.dtype == object else column
-
-
-def numbers(column: pd.Series, what: str) -> pd.Series:
-    """A column as floats, or an error that names the first cell that is not a number."""
-    if column.dtype.kind in "biuf":
-        return column if column.dtype == float else column.astype(float)
-    converted = pd.to_numeric(column.astype(object), errors="coerce")
-    wrong = column.notna() & (converted.isna() | (column.dtype.kind == "c"))
-    if wrong.any():
-        row = wrong.idxmax()
-        raise InputError(f"{what} must hold numbers, but row {row} is {column[row]!r}.")
-    return converted.astype(float)
 
 
 def column_of(table: pd.DataFrame, name: str) -> pd.Series:
@@ -97,29 +155,6 @@ def column_of(table: pd.DataFrame, name: str) -> pd.Series:
         raise unknown("column", name, table.columns)
     if (column := table[name]).ndim > 1:
         raise InputError(f"Several columns are named {name!r}. Rename all but one.")
+    if isinstance(column.dtype, pd.ArrowDtype):  # so that a dictionary becomes categories
+        return pa.array(column).to_pandas().set_axis(table.index).rename(name)
     return column
-
-
-def plain_column(column: pd.Series) -> pd.Series:
-    kind = column.dtype.kind
-    if kind in "mM":
-        raise InputError(
-            f"Column {column.name!r} holds dates or durations. Turn it into numbers, such as days "
-            "since the first, or into text if its values are categories."
-        )
-    if kind == "f" or (kind in "biu" and column.hasnans):
-        return numbers(column, str(column.name))
-    if kind in "biu":
-        return column.astype(bool if kind == "b" else int)
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    held = pd.api.types.infer_dtype(column)
-    if held == "string":
-        return column.astype("category")
-    return numbers(column, f"Column {column.name!r} mixes text and numbers. It")
-
-
-def refuse_infinite(column: pd.Series) -> None:
-    if column.dtype.kind == "f" and (infinite := np.isinf(column.to_numpy())).any():
-        row = column.index[infinite][0]
-        raise InputError(f"{column.name} is infinite in row {row}. Correct or remove that row.")
