@@ -48,6 +48,7 @@ def gaussian(
         label=label,
         names=("sd",),
         columns=(),
+        notes=transforms.notes(response.transform),
         least_squares=fixed.get("sd") is None,
         prepare=prepare,
         inspect=inspect,

@@ -4,8 +4,9 @@ A family's `params["coef"]` multiplies `design["basis"]`, so fits are well condi
 the units. The named coefficients appear only in `report` and `accept`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 
 from bitsec_jax.errors import InputError, listing
 from bitsec_jax.model import Design, Model, Params, checked_fixed
-from bitsec_jax.models.formula import Formula, model_matrix
+from bitsec_jax.models.formula import Formula, model_matrix, total_offset
 from bitsec_jax.numerics.linalg import LONG, Span, matvec, span
 
 # Below this novelty, a column has lost digits that centring its variable would save.
@@ -48,7 +49,9 @@ def with_formula(model: Model, formula: Formula, table: pd.DataFrame) -> Model:
     """Give a model the predictor of a formula. See `with_columns`."""
     matrix = model_matrix(formula, table)
     estimated = [name for name in matrix if name not in model.design.fixed]
-    return with_columns(model, matrix, _steady_span(formula, table, matrix[estimated]))
+    model = with_columns(model, matrix, _steady_span(formula, table, matrix[estimated]))
+    model = model.with_arrays(offset=model.design["offset"] + total_offset(formula, table))
+    return replace(model, notes=formula.notes(list(table.columns)) + model.notes)
 
 
 def with_columns(model: Model, matrix: pd.DataFrame, found: Span | None = None) -> Model:
@@ -95,18 +98,39 @@ def _steady_span(formula: Formula, table: pd.DataFrame, matrix: pd.DataFrame) ->
     found = span(raw)
     if found.novelty.min(initial=1) > _ILL_CONDITIONED:
         return found
-    for name, centred in _far_from_zero(table, formula.columns).items():
-        trial = table.assign(**{name: centred})
+    used = [read.column for read in formula.reads(list(table.columns)) if not read.as_labels]
+    for name, centred in _far_from_zero(table, list(dict.fromkeys(used))).items():
+        columns = partial(_columns_with, formula, table, matrix.columns, name)
         try:
-            better = span(model_matrix(formula, trial)[matrix.columns].to_numpy())
-        except (InputError, KeyError):  # log(x), say, or C(x)
+            if not _ignores_origin(columns, centred.to_numpy()):
+                continue
+            better = span(columns(centred.to_numpy()))
+        except (InputError, KeyError):  # log(x), say, or C(x // 10)
             continue
-        left_over = raw - better.basis @ (better.basis.T @ raw)
-        if np.all(np.linalg.norm(left_over, axis=0) <= 1e-14 * np.linalg.norm(raw, axis=0)):
-            table, found = trial, better
+        if _within(better, raw, 1e-14):
+            table, found = table.assign(**{name: centred}), better
     return found
 
 
-def _far_from_zero(table: pd.DataFrame, columns: Sequence[str]) -> Mapping[str, pd.Series]:
-    numbers = table[list(columns)].select_dtypes("number")
+def _columns_with(
+    formula: Formula, table: pd.DataFrame, wanted: pd.Index, name: str, values: np.ndarray
+) -> np.ndarray:
+    return model_matrix(formula, table.assign(**{name: values}))[wanted].to_numpy()
+
+
+def _ignores_origin(columns: Callable[[np.ndarray], np.ndarray], centred: np.ndarray) -> bool:
+    """Whether shifting a variable leaves the span as it is, unlike that of `x + abs(x)`."""
+    # Shuffled, the variable has no chance relation to the others that could hide a change.
+    shuffled = np.random.default_rng(0).permutation(centred)
+    return _within(span(columns(shuffled)), columns(shuffled + centred.std()), 1e-7)
+
+
+def _within(space: Span, columns: np.ndarray, tolerance: float) -> bool:
+    left_over = columns - space.basis @ (space.basis.T @ columns)
+    lengths = np.linalg.norm(columns, axis=0)
+    return bool(np.all(np.linalg.norm(left_over, axis=0) <= tolerance * lengths))
+
+
+def _far_from_zero(table: pd.DataFrame, columns: list[str]) -> Mapping[str, pd.Series]:
+    numbers = table[columns].select_dtypes("number")
     return {name: x - x.mean() for name, x in numbers.items() if abs(x.mean()) > x.std()}

@@ -8,10 +8,12 @@ import ast
 import io
 import pickle
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
-from typing import Any
+from typing import Any, NoReturn
 
 from bitsec_jax import models
+from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
 
 
@@ -55,7 +57,16 @@ def reopen(state: bytes) -> Model:
         arguments[0] = pickle.loads(state)["design"].options.mean
     keywords = {keyword.arg: _value(keyword.value) for keyword in call.keywords}
     build = attrgetter(ast.unparse(call.func))(models)
-    return replace(build(*arguments, **keywords, **fixed), label=old.label)
+    try:
+        return replace(build(*arguments, **keywords, **fixed), label=old.label)
+    except InputError as error:
+        # Such as a formula with a term that had no effect. Its results can still be read.
+        refusal = partial(_refuse, str(error))
+        return Model(refusal, refusal, label=old.label, given=fixed, columns=(), prepare=refusal)
+
+
+def _refuse(reason: str, *arguments: object) -> NoReturn:
+    raise InputError(f"it was saved by another release, and cannot be fitted again. {reason}")
 
 
 def _value(node: ast.expr) -> Any:

@@ -59,15 +59,28 @@ _FUNCTIONS: dict[str, Transform] = {
 }
 
 
-def parse(expression: str) -> Transform:
-    """Read the left side of a formula, in which the response is a plain name."""
+def parse(tree: ast.expr, text: str) -> tuple[str, Transform]:
+    """The response's name and its transformation, from the left side of a formula."""
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
     try:
-        return _steps(ast.parse(expression.strip().replace("^", "**"), mode="eval").body)
-    except (SyntaxError, ValueError, KeyError, ArithmeticError):
+        transform = _steps(tree)
+    except (TypeError, ValueError, KeyError, ArithmeticError):
         raise InputError(
-            f"Cannot invert the response {expression.strip()!r}. Name it once, using numbers, "
-            f"+ - * / ** and the functions {', '.join(_FUNCTIONS)}."
+            f"Cannot invert the response {text!r}. Name one column once, using numbers, "
+            f"+ - * / ** and the functions {', '.join(_FUNCTIONS)}. For counts of successes, "
+            "use glm with trials=."
         ) from None
+    names = (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called)
+    return next(names).id, transform
+
+
+def notes(transform: Transform) -> tuple[str, ...]:
+    """Other programs leave the Jacobian out, so users would wonder at the difference."""
+    note = (
+        "the log-likelihood is that of the response before its transformation (the Jacobian is "
+        "counted), so models on different scales can be compared."
+    )
+    return (note,) if transform else ()
 
 
 def _steps(node: ast.expr) -> Transform:
@@ -76,8 +89,8 @@ def _steps(node: ast.expr) -> Transform:
             return ()
         case ast.UnaryOp(ast.USub(), inner):
             return (*_steps(inner), ("times", -1))
-        case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [inner], []):
-            return _steps(inner) + _FUNCTIONS[name]
+        case ast.Call(ast.Name(name), [inner], []):
+            return _steps(inner) + _FUNCTIONS[name.rpartition(".")[2]]  # np.log is log
         case ast.BinOp(a, ast.Div(), ast.BinOp(ast.Constant(1), ast.Sub(), b)) if ast.dump(
             a
         ) == ast.dump(b):

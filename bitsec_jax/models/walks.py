@@ -10,6 +10,7 @@ from bitsec_jax.model import Model, describe
 from bitsec_jax.models.distributions.normal import normal
 from bitsec_jax.models.gaussian import Response, gaussian
 from bitsec_jax.models.predictor import with_columns
+from bitsec_jax.models.time_order import time_columns, with_order_checked
 
 
 def stasis(**fixed: float) -> Model:
@@ -17,21 +18,30 @@ def stasis(**fixed: float) -> Model:
     return replace(normal(**fixed), label=describe("stasis", **fixed))
 
 
-def random_walk(**fixed: float) -> Model:
-    """Normal steps, the first of them from `start`: start, sd."""
-    return _walk("random_walk", ["start"], fixed)
+def random_walk(*, time: str | None = None, **fixed: float) -> Model:
+    """Normal steps, the first of them from `start`: start, sd.
+
+    `time` names a column by which the rows are checked to be in order and evenly spaced.
+    """
+    return _walk("random_walk", ["start"], time, fixed)
 
 
-def directed_walk(**fixed: float) -> Model:
-    """Normal steps with a mean, the first of them from `start`: start, drift, sd."""
-    return _walk("directed_walk", ["start", "drift"], fixed)
+def directed_walk(*, time: str | None = None, **fixed: float) -> Model:
+    """Normal steps with a mean, the first of them from `start`: start, drift, sd.
+
+    `time` is as for `random_walk`.
+    """
+    return _walk("directed_walk", ["start", "drift"], time, fixed)
 
 
-def _walk(family: str, terms: list[str], fixed: dict[str, float]) -> Model:
-    label = describe(family, **fixed)
-    return gaussian(partial(_prepare, terms), fixed, Response(steps=True), label, [*terms, "sd"])
+def _walk(family: str, terms: list[str], time: str | None, fixed: dict[str, float]) -> Model:
+    label, clock = describe(family, time=time, **fixed), time_columns(time)
+    prepare = partial(_prepare, terms, clock)
+    model = gaussian(prepare, fixed, Response(steps=True), label, [*terms, "sd"])
+    return replace(model, columns=clock)
 
 
-def _prepare(terms: list[str], model: Model, table: pd.DataFrame) -> Model:
+def _prepare(terms: list[str], clock: tuple[str, ...], model: Model, table: pd.DataFrame) -> Model:
     steps = {"start": np.eye(1, len(table))[0], "drift": np.ones(len(table))}
-    return with_columns(model, pd.DataFrame({name: steps[name] for name in terms}))
+    model = with_columns(model, pd.DataFrame({name: steps[name] for name in terms}))
+    return with_order_checked(model, table, clock)

@@ -5,7 +5,7 @@ differences and E picks the two ends. In a basis that makes D'D diagonal, genera
 is a diagonal system with a correction of rank two, so trying a value of a costs nothing in n.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import jax.numpy as jnp
@@ -16,9 +16,10 @@ from jax import Array
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params, checked_fixed
 from bitsec_jax.models import gaussian, predictor
-from bitsec_jax.models.formula import Formula, reads
+from bitsec_jax.models.formula import Formula
 from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Correlation, Structure
+from bitsec_jax.models.time_order import with_order_checked
 from bitsec_jax.numerics import search
 from bitsec_jax.numerics.elementary import log
 from bitsec_jax.numerics.linalg import decaying_total, dot, matvec, sum_squares
@@ -28,7 +29,9 @@ from bitsec_jax.reads import Preparation
 _GRID = np.sinh(np.linspace(-1, 1, 17) * np.arcsinh(14))
 
 
-def autoregressive(formula: Formula, fixed: Mapping[str, float], label: str) -> Model:
+def autoregressive(
+    formula: Formula, clock: Sequence[str], fixed: Mapping[str, float], label: str
+) -> Model:
     """The model behind `linear(formula, ar=1)`."""
     values = checked_fixed(fixed, None, positive=["sd"])
     if abs(values.get("ar1", 0)) >= 1:
@@ -47,11 +50,11 @@ def autoregressive(formula: Formula, fixed: Mapping[str, float], label: str) -> 
         label=label,
         columns=formula.columns,
         response=formula.response,
-        prepare=Preparation(partial(_prepare, formula), partial(reads, formula, ())),
+        prepare=Preparation(partial(_prepare, formula, clock), formula.reads),
     )
 
 
-def _prepare(formula: Formula, model: Model, table: pd.DataFrame) -> Model:
+def _prepare(formula: Formula, clock: Sequence[str], model: Model, table: pd.DataFrame) -> Model:
     model = predictor.with_formula(model, formula, table)
     basis = model.design["basis"]
     steps = np.diff(basis, axis=0)
@@ -63,7 +66,7 @@ def _prepare(formula: Formula, model: Model, table: pd.DataFrame) -> Model:
         "roughness": np.sum(steps**2, axis=0),
         "ends": basis[[0, -1]] @ rotation,
     }
-    return model.with_arrays(**arrays)
+    return with_order_checked(model.with_arrays(**arrays), table, clock)
 
 
 def _inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:

@@ -1,9 +1,10 @@
 """Generalised linear models: a distribution whose mean is a function of a linear predictor."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -18,10 +19,10 @@ from bitsec_jax.model import Design, Model, Params, describe
 from bitsec_jax.models import predictor
 from bitsec_jax.models.distributions import binomial, gamma, negative_binomial, poisson
 from bitsec_jax.models.distributions._common import checked_given, held, shown
-from bitsec_jax.models.formula import Formula, parse, reads
+from bitsec_jax.models.formula import Formula, parse, sides, split
 from bitsec_jax.models.gaussian import refuse_perfect_fit
+from bitsec_jax.models.keywords import refuse_unknown_options
 from bitsec_jax.models.regression.glm_fit import Kind, fit, workspace
-from bitsec_jax.models.regression.offsets import offset_columns, split_offsets, total_offset
 from bitsec_jax.numerics.elementary import exp
 from bitsec_jax.reads import Preparation, Read
 
@@ -66,11 +67,13 @@ def glm(
         trials: where y counts binomial successes, the trials: a number or a column's name.
         offset: a number, a column's name, or an expression such as "log(exposure)".
     """
+    refuse_unknown_options(glm, fixed)
     kind = _checked_kind(family, link, trials)
-    parsed, offsets = split_offsets(_parse(formula), offset)
+    _check_left_side(formula)
     label = describe("glm", formula, *kind, trials=trials, offset=offset, **fixed)
     trials = 1 if trials is None else trials
-    others = (*offset_columns(offsets), *binomial.trial_columns(trials))
+    written, constant = _checked_offset(offset)
+    parsed = parse(formula, written, others=[*map(Read, binomial.trial_columns(trials))])
     own = _FAMILIES[kind.family].own
     plain = getattr(_FAMILIES[kind.family].distribution, kind.family)()
     start = held(dict.fromkeys(own, 1.0))
@@ -90,11 +93,9 @@ def glm(
         label=label,
         names=own,
         given=checked_given(fixed, None, own),
-        columns=tuple(dict.fromkeys((*parsed.columns, *others))),
+        columns=parsed.columns,
         response=parsed.response,
-        prepare=Preparation(
-            partial(_prepare, parsed, offsets, trials), partial(reads, parsed, [*map(Read, others)])
-        ),
+        prepare=Preparation(partial(_prepare, parsed, constant, trials), parsed.reads),
         inspect=inspect,
     )
 
@@ -113,24 +114,37 @@ def _checked_kind(family: Any, link: Any, trials: Any) -> Kind:
     return Kind(name, link or links[0])
 
 
-def _parse(formula: str) -> Formula:
-    left = formula.rpartition("~")[0] if isinstance(formula, str) else ""
-    if not re.fullmatch(r"[\w. ]*|`[^`]+`|Q\([^()]+\)", left.strip()):
-        raise InputError(
-            f"A GLM models the response as it is, not {left.strip()!r}. Transform the mean with "
-            "link=, and give binomial successes as the response, with trials=."
-        )
-    return parse(formula)
+def _check_left_side(formula: str) -> None:
+    left, _ = sides(formula)
+    with suppress(InputError):
+        if not split(formula)[1]:
+            return
+    raise InputError(
+        f"A GLM models the response as it is, not {left!r}. Transform the mean with "
+        "link=, and give binomial successes as the response, with trials=."
+    )
+
+
+def _checked_offset(offset: object) -> tuple[str | None, float]:
+    """An offset as text and a constant, one of which is idle."""
+    if isinstance(offset, str | None):
+        return offset, 0.0
+    if isinstance(offset, Real) and np.isfinite(float(offset)):
+        return None, float(offset)
+    raise InputError(
+        "offset must be a finite number, the name of a column of data, or an expression such "
+        "as 'log(exposure)'. Put an array in data, and name it."
+    )
 
 
 def _prepare(
-    formula: Formula, offsets: list[Any], trials: int | str, model: Model, table: pd.DataFrame
+    formula: Formula, constant: float, trials: int | str, model: Model, table: pd.DataFrame
 ) -> Model:
     own = {name: model.given[name] for name in model.names if name in model.given}
     # The predictor needs only the names of the family's own fixed values, which may be infinite.
     named = replace(model.design, fixed={**model.given, **dict.fromkeys(own, 1.0)})
     model = predictor.with_formula(replace(model, design=named), formula, table)
-    offset = model.design["offset"] + total_offset(offsets, table)
+    offset = model.design["offset"] + constant
     design = replace(model.design.with_arrays(offset=offset), fixed=held(own))
     model = replace(model, design=design, workspace=workspace(*design["basis"].shape))
     return binomial.with_trials(trials, model, table)
@@ -190,7 +204,7 @@ def _boundary_notes(y: np.ndarray, eta: np.ndarray, design: Design) -> list[str]
     mean = np.exp(jax.jit(kind.functions.log_mean)(eta)[0]) * trials
     at_limit = (y == 0) | ((y == trials) & (kind.family == "binomial"))
     reached = at_limit & (abs(y - mean) < _AT_LIMIT)
-    count = np.sum(reached & (trials > 0))
+    count = np.sum(reached)
     if count == 0:
         return []
     rows = f"{count} of the {len(y)} rows"

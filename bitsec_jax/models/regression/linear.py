@@ -3,33 +3,47 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model, describe
-from bitsec_jax.models.formula import Formula, parse, reads
+from bitsec_jax.models.formula import Formula, parse
 from bitsec_jax.models.gaussian import Response, gaussian
+from bitsec_jax.models.keywords import refuse_unknown_options
 from bitsec_jax.models.predictor import with_formula
 from bitsec_jax.models.regression.autoregressive import autoregressive
-from bitsec_jax.reads import Preparation
+from bitsec_jax.models.time_order import time_columns
+from bitsec_jax.reads import Preparation, Read
 
 
-def linear(formula: str, ar: int = 0, **fixed: float) -> Model:
+def linear(formula: str, ar: int = 0, *, time: str | float | None = None, **fixed: float) -> Model:
     """Linear regression with normal errors: a coefficient for each column, sd.
 
     `formula` is a right side such as "x + I(x**2)", or has the response or a transformation
     of it on the left, such as "log(y) ~ x", whose Jacobian is then counted.
 
     With `ar=1` the errors are a stationary autoregression in the order of the rows, with the
-    coefficient `ar1`, and `sd` is that of its innovations.
+    coefficient `ar1`, and `sd` is that of its innovations. `time` names a column by which the
+    rows are checked to be in order and evenly spaced.
     """
-    if ar not in (0, 1):
-        raise InputError(f"ar must be 0 for independent errors or 1 for AR(1), not {ar!r}.")
-    parsed = parse(formula)
-    label = describe("linear", formula, ar=1 if ar else None, **fixed)
+    refuse_unknown_options(linear, fixed)
+    if np.ndim(ar) or ar not in (0, 1):
+        shown = f"a {type(ar).__name__}" if np.ndim(ar) else repr(ar)
+        raise InputError(f"ar must be 0 for independent errors or 1 for AR(1), not {shown}.")
+    if not isinstance(time, str | None) and np.ndim(time) == 0:
+        # A number fixes the coefficient of a column called time.
+        fixed, time = {**fixed, "time": time}, None
+    clock = time_columns(time)
+    parsed = parse(formula, others=[*map(Read, clock)])
+    label = describe("linear", formula, **{"ar": 1 if ar else None, "time": time, **fixed})
     if ar:
-        return autoregressive(parsed, fixed, label)
-    prepare = Preparation(partial(_prepare, parsed), partial(reads, parsed, ()))
+        return autoregressive(parsed, clock, fixed, label)
+    if clock:
+        raise InputError(
+            "time is for errors that depend on their order. Add ar=1, or leave it out."
+        )
+    prepare = Preparation(partial(_prepare, parsed), parsed.reads)
     model = gaussian(prepare, fixed, Response(parsed.transform), label)
     return replace(model, columns=parsed.columns, response=parsed.response)
 

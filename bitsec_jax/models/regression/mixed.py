@@ -18,7 +18,8 @@ from jax import Array
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Model, Params, checked_fixed, describe
 from bitsec_jax.models import gaussian, predictor
-from bitsec_jax.models.formula import Formula, parse, reads
+from bitsec_jax.models.formula import Formula, parse
+from bitsec_jax.models.keywords import refuse_unknown_options
 from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Correlation, Structure
 from bitsec_jax.numerics import search
@@ -29,19 +30,17 @@ from bitsec_jax.reads import Preparation, Read
 _GRID = np.linspace(0, 1, 12)
 
 
-def mixed(formula: str, group: str, **fixed: float) -> Model:
+def mixed(formula: str, group: str | None = None, **fixed: float) -> Model:
     """Linear regression with a random intercept: a coefficient for each column, sd_group, sd.
 
     `formula` is as for `linear`, and `group` names the column that says which rows belong
     together. The fit is by maximum likelihood, not REML, and `sd_group` may be exactly zero.
     """
-    if isinstance(formula, str) and "|" in formula:
-        raise InputError(
-            "Leave (1 | g) out of the formula and give the group apart: mixed('x', 'g')."
-        )
+    refuse_unknown_options(mixed, fixed)
+    parsed = parse(formula, others=[Read(group, as_labels=True)] if isinstance(group, str) else [])
     if not isinstance(group, str):
-        raise InputError(f"group must be the name of one column, not {group!r}.")
-    parsed, values = parse(formula), checked_fixed(fixed, None, positive=["sd"])
+        raise InputError("group must be the name of one column of data, as in mixed('x', 'g').")
+    values = checked_fixed(fixed, None, positive=["sd"])
     if values.get("sd_group", 0) < 0:
         raise InputError(f"sd_group must be zero or positive, not {fixed['sd_group']!r}.")
     return normal_errors.regression(
@@ -52,11 +51,9 @@ def mixed(formula: str, group: str, **fixed: float) -> Model:
         fit=_fit,
         effects=_effects,
         label=describe("mixed", formula, group, **fixed),
-        columns=tuple(dict.fromkeys([*parsed.columns, group])),
+        columns=parsed.columns,
         response=parsed.response,
-        prepare=Preparation(
-            partial(_prepare, parsed, group), partial(reads, parsed, [Read(group, True)])
-        ),
+        prepare=Preparation(partial(_prepare, parsed, group), parsed.reads),
     )
 
 

@@ -40,6 +40,7 @@ def regression(structure: Structure, fixed: Mapping[str, float], **fields: Any) 
         "noise": gaussian.noise,
         "residuals": residuals,
         "inspect": gaussian.inspect,
+        "notes": transforms.notes(structure.transform),
         "design": Design(fixed=fixed, options=structure),
     }
     if structure.correlation:

@@ -22,6 +22,7 @@ from bitsec_jax.model import Design, Model, Params, checked_fixed, describe
 from bitsec_jax.models import predictor
 from bitsec_jax.models.formula import split
 from bitsec_jax.models.gaussian import Response, gaussian
+from bitsec_jax.models.keywords import refuse_unknown_options
 from bitsec_jax.models.regression import breaks as break_search
 from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Structure
@@ -41,6 +42,7 @@ def segmented(x: str, breaks: int | Iterable[float], min_length: int = 3, **fixe
             `change1` is the change in slope at the first, and so on.
         min_length: the fewest distinct x that free breaks leave in a segment, ends included.
     """
+    refuse_unknown_options(segmented, fixed)
     response, transform, column = split(x)
     column = column.strip().strip("`")
     if not isinstance(min_length, Integral) or min_length < 2:

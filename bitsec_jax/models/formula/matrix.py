@@ -1,0 +1,150 @@
+"""A formula's model matrix. Its factors are checked first, and then formulaic codes them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.models.formula import factors
+from bitsec_jax.models.formula.factors import Factor
+from bitsec_jax.models.formula.parsing import Formula
+from bitsec_jax.models.formula.terms import Term
+
+# Factoring a design takes time as the square of its columns, and holds several copies of it.
+MOST_COLUMNS = 2_000
+MOST_CELLS = 250_000_000
+
+
+class _Evaluated(NamedTuple):
+    values: object  # as formulaic takes them
+    width: int  # its levels, or its columns
+    categorical: bool
+
+
+def model_matrix(formula: Formula, table: pd.DataFrame) -> pd.DataFrame:
+    """The columns of the right side, with a row for each row of the table."""
+    terms = formula.terms(list(table.columns))
+    if not any(terms):
+        return pd.DataFrame(1.0, index=table.index, columns=["Intercept"] * len(terms))
+    used = dict.fromkeys(factor for term in terms for factor in term)
+    evaluated = {factor: _evaluate(factor, table) for factor in used}
+    _check_size(terms, evaluated, len(table))
+    matrix = _coded(terms, evaluated, table.index)
+    if not (finite := np.isfinite(matrix.to_numpy())).all():  # a product has overflowed
+        raise _undefined(matrix.columns[~finite.all(axis=0)][0], table, ~finite.all(axis=1))
+    return matrix
+
+
+def total_offset(formula: Formula, table: pd.DataFrame) -> np.ndarray:
+    """The sum of the offsets in each row."""
+    total = np.zeros(len(table))
+    for factor in formula.offsets(list(table.columns)):
+        values, width, categorical = _evaluate(factor, table)
+        if categorical or width > 1:
+            raise InputError(
+                f"an offset must be numeric, in one column, and {factor.label} is not."
+            )
+        total += np.asarray(values, float).ravel()
+    return total
+
+
+def _evaluate(factor: Factor, table: pd.DataFrame) -> _Evaluated:
+    """A factor's values, which must be defined in every row."""
+    from formulaic.utils.cast import as_columns
+
+    values = factors.evaluate(factor, table)
+    if type(values) is np.ndarray and values.ndim == 1:  # formulaic sees text only in a Series
+        values = pd.Series(values)
+    found = as_columns(values)
+    columns = list(found.values()) if isinstance(found, dict) else [found]
+    columns = [getattr(column, "__wrapped__", column) for column in columns]
+    if any(np.shape(column) != (len(table),) for column in columns):
+        raise InputError(
+            f"{factor.label} must have a value for each row, computed from columns of the data. "
+            "Leave a constant out, since the intercept stands for it."
+        )
+    categorical = any(np.asarray(column[:1]).dtype.kind not in "biuf" for column in columns)
+    if metadata := getattr(values, "__formulaic_metadata__", None):
+        categorical |= metadata.kind is metadata.kind.CATEGORICAL
+    undefined = np.zeros(len(table), bool)
+    for column in columns:
+        undefined |= np.asarray(pd.isna(column) if categorical else ~np.isfinite(column))
+    if undefined.any():
+        raise _undefined(factor.label, table, undefined)
+    width = len(pd.Categorical(columns[0]).categories) if categorical else len(columns)
+    return _Evaluated(values, width, categorical)
+
+
+def _undefined(label: str, table: pd.DataFrame, rows: np.ndarray) -> InputError:
+    return InputError(
+        f"{label} is infinite or undefined in {factors.rows(table, rows)}. Change the term, or "
+        "make it a column of the data and remove the rows where it has no value."
+    )
+
+
+def _check_size(terms: Sequence[Term], evaluated: Mapping[Factor, _Evaluated], n: int) -> None:
+    """Refuse a matrix that is too large, before any of it is built."""
+    # Beside its main effects, an interaction needs a column fewer for each categorical factor.
+    alone = {term: math.prod(evaluated[it].width for it in term) for term in terms}
+    together = sum(
+        math.prod(evaluated[it].width - evaluated[it].categorical for it in term) for term in terms
+    )
+    widest = max(alone, key=alone.__getitem__)
+    columns, limit = max(together, alone[widest]), min(MOST_COLUMNS, MOST_CELLS // n)
+    if columns <= limit:
+        return
+    cure = "Use fewer terms."
+    if any(evaluated[factor].categorical for factor in widest):
+        cure = (
+            f"{_label(widest)} has {alone[widest]:,} levels. Leave it out if it only names the "
+            "rows, merge its levels, or make it the group of a mixed model."
+        )
+    raise InputError(
+        f"the formula has {columns:,} coefficients, more than the limit of {limit:,} for {n:,} "
+        f"rows. {cure}"
+    )
+
+
+def _coded(
+    terms: Sequence[Term], evaluated: Mapping[Factor, _Evaluated], rows: pd.Index
+) -> pd.DataFrame:
+    import formulaic
+    from formulaic.parser import types
+
+    products = [
+        types.Term([types.Factor(factor.label, eval_method="lookup") for factor in term])
+        if term
+        else types.Term([types.Factor("1", eval_method="literal")])
+        for term in terms
+    ]
+    context = {factor.label: found.values for factor, found in evaluated.items()}
+    try:
+        with np.errstate(all="ignore"):
+            matrix = formulaic.model_matrix(
+                products,
+                pd.DataFrame(index=rows),
+                context=context,
+                na_action="ignore",
+                output="numpy",
+            )
+    except (formulaic.errors.FormulaicError, TypeError, ValueError) as error:
+        coded = [factor.label for factor, found in evaluated.items() if found.categorical]
+        raise InputError(f"cannot code the levels of {' or '.join(coded)}: {error}") from None
+    for term, part in zip(terms, matrix.model_spec.structure, strict=True):
+        if not part.columns:
+            raise InputError(
+                f"{_label(term)} has no effect, because a category in it has only one level in "
+                "these rows. Leave it out."
+            )
+    names = pd.Index(matrix.model_spec.column_names)
+    if names.has_duplicates:
+        name = names[names.duplicated()][0]
+        raise InputError(f"two coefficients would be named {name}. Rename the column.")
+    return pd.DataFrame(np.asarray(matrix, float), rows, names, copy=False)
+
+
+def _label(term: Term) -> str:
+    return ":".join(factor.label for factor in term)

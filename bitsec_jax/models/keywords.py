@@ -1,0 +1,35 @@
+"""A constructor's spare keywords fix parameters, so a misspelt option arrives among them."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from numbers import Real
+
+from bitsec_jax.errors import InputError, listing
+
+# Options that other packages have.
+_ELSEWHERE = {
+    "data": "Give the data to fit, compare or select: bj.fit('y', model, data=data).",
+    "family": "For a family, use glm(formula, family).",
+    "link": "For a link, use glm(formula, family, link).",
+    "groups": "For a random intercept, use mixed(formula, group).",
+    "random": "The only random effect is the intercept of mixed(formula, group).",
+    "offset": "Write an offset in the formula: 'x + offset(log(t))'.",
+    "subset": "Choose the rows in the data.",
+    "weights": "There are no weights. For successes out of n, use glm with trials='n'.",
+}
+
+
+def refuse_unknown_options(constructor: Callable[..., object], fixed: Mapping[str, object]) -> None:
+    """Refuse a keyword whose value is not a number, and so cannot fix a parameter."""
+    for name, value in fixed.items():
+        if value is None or isinstance(value, Real):
+            continue
+        parameters = inspect.signature(constructor).parameters.values()
+        options = [it.name for it in parameters if it.kind != it.VAR_KEYWORD]
+        hints = _ELSEWHERE | {option: f"Did you mean {option!r}?" for option in options}
+        hint = "".join(f" {hints[close]}" for close in get_close_matches(name, hints, n=1))
+        raise InputError(
+            f"{constructor.__name__} has no option {name!r}.{hint} It takes {listing(options)}, "
+            "and any other keyword must fix a parameter at a finite number."
+        )
