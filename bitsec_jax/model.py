@@ -116,6 +116,7 @@ class Model:
 
     # The rest stays on the host, and so never causes a recompile.
     label: str = ""  # the call that built the model; it identifies it in a checkpoint
+    code: str = ""  # a digest of what a user's functions compute, once they have been traced
     names: tuple[str, ...] = ()  # of the estimated parameters, as users know them
     given: Mapping[str, float] = field(default_factory=dict)  # fixed values, if not design.fixed
     columns: tuple[str, ...] | None = None  # read from the data; None: trace to find them

@@ -50,7 +50,7 @@ def array_digest(values: object) -> str:
     if isinstance(values, jax.Array) and jax.dtypes.issubdtype(values.dtype, jax.dtypes.prng_key):
         values = jax.random.key_data(values)
     array = np.asarray(values)
-    return f"{array.dtype}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
+    return f"{array.dtype.str}{array.shape}{hashlib.sha256(array.tobytes()).hexdigest()}"
 
 
 class _Walk:
@@ -138,7 +138,7 @@ def _users_attributes(owner: ModuleType | type, names: tuple[str, ...]) -> dict[
         name: value
         for base in reversed(owner.__mro__)
         if _is_users(sys.modules.get(base.__module__))
-        for name, value in vars(base).items()
+        for name, value in sorted(vars(base).items())
         if isinstance(value, FunctionType) or not name.startswith(("__", "_abc_"))
     }
 

@@ -120,6 +120,8 @@ class _Digest(NamedTuple):
 
 def _digest(part: object) -> _Digest:
     """The digest of a program, or of a setting of one of its steps."""
+    if part is None or isinstance(part, str | int):
+        return _Digest(repr(part), False)
     if isinstance(part, ClosedJaxpr):
         body = _body(part.jaxpr)
         return body._replace(steps=_hashed([body.steps, *map(array_digest, part.consts)]))
@@ -150,7 +152,7 @@ def _body(program: Jaxpr) -> _Digest:
         return numbers.setdefault(value, len(numbers))
 
     inputs = [*program.constvars, *program.invars]
-    lines: list[object] = [(show(it), it.aval.shape, it.aval.dtype.name) for it in inputs]  # type: ignore[attr-defined]
+    lines: list[object] = [(show(it), it.aval.shape, it.aval.dtype) for it in inputs]  # type: ignore[attr-defined]
     calls_python = False
     for step in program.eqns:
         settings = _digest(

@@ -1,9 +1,9 @@
-"""Users' own models: trace them once, to find the columns that they read and explain errors."""
+"""Users' own models: trace them on every call, to learn what they read and what they compute."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
@@ -11,8 +11,15 @@ import numpy as np
 import pandas as pd
 
 from bitsec_jax.errors import InputError, blaming, unknown
-from bitsec_jax.model import Design, Model, bind, limits
+from bitsec_jax.model import Model, bind, limits
+from bitsec_jax.numerics.fingerprint import fingerprint, is_ours
 from bitsec_jax.numerics.random import as_key
+from bitsec_jax.numerics.tracing import Identified, identify
+from bitsec_jax.selection import own_columns
+from bitsec_jax.selection.own_columns import Placeholders
+from bitsec_jax.selection.tables import column_of
+
+Prepare = Callable[[Model, pd.DataFrame], Model]
 
 _CURE = """JAX cannot trace its {part} function: {reason}
 JAX calls it with placeholders and not numbers, so write
@@ -24,50 +31,143 @@ and leave out float(), int() and .item()."""
 
 
 def with_traced_columns(name: str, model: Model, table: pd.DataFrame) -> Model:
-    """Check a user's model, and make it read its columns. Built-in models pass through."""
-    if model.columns is not None:
+    """Check a user's model, and make it read its columns. Built-in models pass through.
+
+    A user's comes back as a new object, so no cache of bound models can hold its old code.
+    """
+    if model.columns is None:
+        with blaming(name):
+            _check_parameters(model)
+            return _traced(model, table)
+    if all(map(_is_built_in, (model.simulate, model.loglik, model.fit, model.residuals))):
         return model
-    with blaming(name):
-        _check_parameters(model)
-        columns = _Recorder(table)
-        bound = bind(replace(model, prepare=None), table)
-        dtype = _trace(replace(bound, design=replace(bound.design, arrays=columns)))
-    discrete = model.discrete or dtype.kind in "biu"
-    prepare = partial(_read_columns, model.prepare)
-    return replace(model, columns=tuple(columns.read), discrete=discrete, prepare=prepare)
+    return replace(model, prepare=partial(_prepare_family, model.prepare))
 
 
-def _read_columns(prepare: Any, model: Model, table: pd.DataFrame) -> Model:
-    arrays = {name: _as_array(table[name]) for name in model.columns or ()}
+def _is_built_in(function: object) -> bool:
+    return function is None or is_ours(getattr(function, "func", function))
+
+
+def _traced(model: Model, table: pd.DataFrame) -> Model:
+    bound = bind(replace(model, prepare=None), table)
+    columns, functions = _with_fewest_integers(bound, table)
+    _check_triple(bound, functions)
+    read = {name: column_of(table, name) for name in columns.read}
+    programs = [function.trace.program.jaxpr for function in functions.values()]
+    own_columns.refuse_overflow(programs, [read[it] for it in read if it in columns.integers])
+    counts = frozenset(name for name, column in read.items() if column.dtype.kind in "biu")
+    return replace(
+        _standing_for(model, functions),
+        columns=tuple(read),
+        discrete=model.discrete or _draws_integers(functions["simulate"], counts),
+        prepare=partial(_read_columns, model, columns),
+    )
+
+
+def _read_columns(given: Model, columns: Placeholders, model: Model, table: pd.DataFrame) -> Model:
+    if len(table) != columns.n:  # rows have been dropped, and the programs depend on n
+        return bind(replace(_traced(given, table), discrete=model.discrete), table)
+    arrays = {
+        it: own_columns.as_array(table[it], it in columns.integers) for it in model.columns or ()
+    }
     model = replace(model, design=replace(model.design, arrays=arrays))
-    return prepare(model, table) if prepare else model
+    return replace(given.prepare(model, table), code=model.code) if given.prepare else model
 
 
-def _as_array(column: pd.Series) -> np.ndarray:
-    """Numbers as they are, and text as the index of its level in sorted order."""
-    if column.dtype.kind in "biuf":
-        whole = column.dtype.kind in "biu" and not column.hasnans
-        return column.to_numpy(int if whole else float)
-    return column.astype("category").cat.codes.to_numpy(int)
+def _prepare_family(prepare: Prepare | None, model: Model, table: pd.DataFrame) -> Model:
+    """A family that a user wrote names its columns, and is traced once it has its design."""
+    model = prepare(model, table) if prepare else model
+    model = _standing_for(model, _identified(bind(replace(model, prepare=None), table)))
+    return replace(model, code=fingerprint([model.code, prepare]))
 
 
-class _Recorder(Mapping[str, Any]):
-    """The columns of a table, noting which are read."""
+def _standing_for(model: Model, functions: Mapping[str, Identified]) -> Model:
+    """The model with the user's functions identified, and a digest of all that it computes."""
+    own: dict[str, Any] = {
+        name: it for name, it in functions.items() if not _is_built_in(getattr(model, name))
+    }
+    return replace(model, **own, code=fingerprint([it.digest for it in functions.values()]))
 
-    def __init__(self, table: pd.DataFrame) -> None:
-        self.table = table
-        self.read: dict[str, None] = {}
 
-    def __getitem__(self, name: str) -> Any:
-        values = _as_array(self.table[name])
-        self.read[name] = None
-        return jax.lax.optimization_barrier(values)  # a placeholder, as it is under jit
+def _with_fewest_integers(
+    model: Model, table: pd.DataFrame
+) -> tuple[Placeholders, dict[str, Identified]]:
+    """Trace with floats. While that fails, turn the last whole column that was read to integers."""
 
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.table.columns)
+    def placeholders(integers: frozenset[str]) -> Placeholders:
+        return Placeholders(len(table), dict.fromkeys(table.columns), integers)
 
-    def __len__(self) -> int:
-        return len(self.table.columns)
+    def trace(columns: Placeholders) -> dict[str, Identified]:
+        return _identified(replace(model, design=replace(model.design, arrays=columns)))
+
+    columns, turned = placeholders(own_columns.text_columns(table)), []
+    while True:
+        try:
+            functions = trace(columns)
+            break
+        except InputError:
+            floats = [column_of(table, it) for it in columns.read if it not in columns.integers]
+            if not (whole := [it.name for it in floats if own_columns.holds_whole_numbers(it)]):
+                raise
+            turned.append(whole[-1])
+            columns = placeholders(columns.integers | {whole[-1]})
+    for name in turned[:-1]:  # which may not have been the cause
+        with suppress(InputError):
+            fewer = placeholders(columns.integers - {name})
+            columns, functions = fewer, trace(fewer)
+    return columns, functions
+
+
+def _identified(model: Model) -> dict[str, Identified]:
+    """Each of a bound model's functions, traced with the arguments that the engine gives it."""
+    design, params = model.design, {**model.start, **model.design.fixed}
+    key, y = _key(), jax.ShapeDtypeStruct((design.n,), np.float64)
+    examples = {
+        "noise": (key, design),
+        "simulate": (key, params, design),
+        "loglik": (params, y, design),
+        "fit": (y, replace(design, start=model.start)),
+        "residuals": (key, params, y, design),
+        "effects": (params, y, design),
+        "probes": (params, design),
+        "report": (params, design),
+        "accept": ([0.0] * len(model.names), design),
+    }
+    found: dict[str, Identified] = {}
+    for name, example in examples.items():
+        if (function := getattr(model, name)) is None:
+            continue
+        if name == "simulate" and model.noise:
+            example = found["noise"].trace.output, *example[1:]
+        if _is_built_in(function):
+            if name not in ("noise", "simulate", "loglik"):
+                continue
+            function = partial(_call, design.options, function)
+        with explaining(name):
+            found[name] = identify(function, *example)
+    return found
+
+
+def _call(options: object, function: Callable[..., Any], *arguments: object) -> Any:
+    """Our function may find a user's among its options, which must count in its fingerprint."""
+    return function(*arguments)
+
+
+@lru_cache(maxsize=1)
+def _key() -> jax.ShapeDtypeStruct:
+    return jax.eval_shape(as_key, np.zeros(2, np.uint32))
+
+
+@lru_cache
+def _draws_integers(simulate: Identified, counts: frozenset[str]) -> bool:
+    """Whether it returns integers, or would if columns of counts had not been made floats."""
+    output, (*arguments, design) = simulate.trace.output, simulate.example
+    if output.dtype.kind == "f" and counts:
+        given = design.arrays
+        columns = Placeholders(given.n, given.names, given.integers | counts)
+        with suppress(InputError), explaining("simulate"):
+            output = identify(simulate, *arguments, replace(design, arrays=columns)).trace.output
+    return output.dtype.kind in "biu"
 
 
 def _check_parameters(model: Model) -> None:
@@ -86,36 +186,26 @@ def _check_parameters(model: Model) -> None:
             raise InputError(f"the start of {name} must lie strictly inside its bounds {interval}.")
 
 
-def _trace(model: Model) -> np.dtype:
-    """Trace the triple, and return the type of what it simulates."""
-    n, key = model.design.n, as_key(np.zeros(2, np.uint32))
-    with explaining("simulate"):
-        program, simulated = jax.make_jaxpr(model.sample, return_shape=True)(key, model.start)
-    steps = program.jaxpr.eqns
-    if not any(used is program.jaxpr.invars[0] for step in steps for used in step.invars):
+def _check_triple(model: Model, functions: Mapping[str, Identified]) -> None:
+    n, program = model.design.n, functions["simulate"].trace.program.jaxpr
+    if not any(used is program.invars[0] for step in program.eqns for used in step.invars):
         raise InputError(
             "simulate does not use its key, so every replicate would be the same. Draw with "
             "jax.random, as in jax.random.normal(key, (design.n,)), and not with NumPy."
         )
-    if (shape := getattr(simulated, "shape", type(simulated).__name__)) != (n,):
+    if (shape := _shape(functions["simulate"])) != (n,):
         raise InputError(f"simulate must return design.n = {n} values, but returned {shape}.")
-    y = jax.ShapeDtypeStruct((n,), float)
-
-    def loglik(params: dict[str, Any], y: Any) -> Any:
-        return model.loglik({**params, **model.design.fixed}, y, model.design)
-
-    with explaining("loglik"):
-        terms = jax.eval_shape(loglik, model.start, y)
-    if (shape := getattr(terms, "shape", type(terms).__name__)) not in ((), (n,)):
+    if (shape := _shape(functions["loglik"])) not in ((), (n,)):
         raise InputError(f"loglik must return one number, or one for each of y, not {shape}.")
-    if model.fit is not None:
-        _check_fit(model, model.design, y)
-    return simulated.dtype
+    if "fit" in functions:
+        _check_fit(model, functions["fit"].trace.output)
 
 
-def _check_fit(model: Model, design: Design, y: jax.ShapeDtypeStruct) -> None:
-    with explaining("fit"):
-        found = jax.eval_shape(lambda y: model.fit(y, replace(design, start=model.start)), y)  # type: ignore[misc]
+def _shape(function: Identified) -> object:
+    return getattr(function.trace.output, "shape", type(function.trace.output).__name__)
+
+
+def _check_fit(model: Model, found: object) -> None:
     params = found[0] if isinstance(found, tuple) else found
     wanted = {name: value.shape for name, value in model.start.items()}
     if not isinstance(params, Mapping) or any(

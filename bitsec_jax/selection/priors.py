@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
@@ -15,6 +14,7 @@ from bitsec_jax.engine.posterior import Bayesian
 from bitsec_jax.errors import InputError, blaming, listing, unknown
 from bitsec_jax.model import Model, limits
 from bitsec_jax.numerics.edges import find_edges
+from bitsec_jax.numerics.tracing import Identified, identify
 from bitsec_jax.selection.own_models import explaining
 
 
@@ -24,7 +24,8 @@ def bayesian_scorers(
     _check(criterion, priors, models)
     scorers: list[Scorer] = []
     for name, model in models.items():
-        prior, given = priors.get(name), tuple(model.given.items())
+        prior: Any = _identified(criterion, name, priors[name], model) if name in priors else None
+        given = tuple(model.given.items())
         edges = _edges(prior, model) if model.names else None
         scorers.append(Bayesian(criterion, prior, model.names, given, edges, budget))
     return scorers
@@ -41,14 +42,15 @@ def _check(criterion: str, priors: Any, models: Mapping[str, Model]) -> None:
             f"The criterion {criterion} needs a prior for {listing(missing)}. In priors, give each "
             "its log prior density, as a function of params."
         )
-    for name, prior in priors.items():
-        model = models[name]
-        with blaming(name):
-            if model.uncorrected:
-                raise InputError(f"{criterion} cannot integrate over a discrete parameter.")
-            named = {key: jax.ShapeDtypeStruct(model.shape_of(key), float) for key in model.names}
-            with explaining("prior"):
-                jax.eval_shape(prior, {**named, **model.given})
+
+
+def _identified(criterion: str, name: str, prior: Any, model: Model) -> Identified:
+    with blaming(name):
+        if model.uncorrected:
+            raise InputError(f"{criterion} cannot integrate over a discrete parameter.")
+        named = {key: np.zeros(model.shape_of(key)) for key in model.names}
+        with explaining("prior"):
+            return identify(prior, {**named, **model.given})
 
 
 def _edges(prior: Any, model: Model) -> Any:

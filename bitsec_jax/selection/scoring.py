@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
+import numpy as np
 
 from bitsec_jax.engine import batching, criteria
 from bitsec_jax.engine.averaging import Budget
@@ -11,6 +11,7 @@ from bitsec_jax.engine.criteria import Penalised, Scorer
 from bitsec_jax.engine.eic import Eic
 from bitsec_jax.errors import InputError, blaming, listing, unknown
 from bitsec_jax.model import Model
+from bitsec_jax.numerics.tracing import Identified, identify
 from bitsec_jax.selection.options import name_of
 from bitsec_jax.selection.own_models import explaining
 from bitsec_jax.selection.priors import bayesian_scorers
@@ -26,8 +27,7 @@ def scorers(
 ) -> list[Scorer]:
     """A scorer for each model. A `precise` one draws until its Monte Carlo error is small."""
     if callable(criterion):
-        _check_function(criterion)
-        return [Penalised(criterion)] * len(models)
+        return [Penalised(_identified(criterion))] * len(models)
     name = name_of(criterion)
     if name in _PENALTIES:
         _check_penalty(name, models)
@@ -43,12 +43,12 @@ def scorers(
     return bayesian_scorers(name, {} if priors is None else priors, models, budget)
 
 
-def _check_function(criterion: Any) -> None:
-    number = jax.ShapeDtypeStruct((), float)
+def _identified(criterion: Any) -> Identified:
     with blaming(name_of(criterion), "Criterion"), explaining("(loglik, k, n)"):
-        score = jax.eval_shape(criterion, number, number, number)
-    if getattr(score, "shape", None) != ():
+        identified = identify(criterion, 0.0, 0.0, 0.0)
+    if getattr(identified.trace.output, "shape", None) != ():
         raise InputError("A criterion is a function of (loglik, k, n) that returns one number.")
+    return identified
 
 
 def check_preference(preference: Any, count: int) -> None:
@@ -56,9 +56,8 @@ def check_preference(preference: Any, count: int) -> None:
     if preference is None:
         return
     with blaming(name_of(preference), "Preference"), explaining("(scores)"):
-        scores = jax.ShapeDtypeStruct((count,), float)
-        best: Any = jax.eval_shape(preference, scores) if callable(preference) else None
-    if getattr(best, "shape", None) != () or best.dtype.kind not in "biu":
+        best = identify(preference, np.zeros(count)).trace.output if callable(preference) else None
+    if best is None or getattr(best, "shape", None) != () or best.dtype.kind not in "biu":
         raise InputError("A preference is a function of the scores that returns one whole number.")
 
 
