@@ -39,7 +39,7 @@ def imports(path):
 @pytest.mark.parametrize("layer", RANK)
 def test_a_layer_imports_only_from_below(layer):
     paths = [*PACKAGE.glob(f"{layer}.py"), *PACKAGE.glob(f"{layer}/**/*.py")]
-    assert paths or layer == "columns"
+    assert paths
     for path in paths:
         for name in imports(path):
             assert RANK.get(name, 0) <= RANK[layer], f"{path.name} imports {name}"

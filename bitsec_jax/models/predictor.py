@@ -107,7 +107,7 @@ def _steady_span(formula: Formula, table: pd.DataFrame, matrix: pd.DataFrame) ->
             better = span(columns(centred.to_numpy()))
         except (InputError, KeyError):  # log(x), say, or C(x // 10)
             continue
-        if _within(better, raw, 1e-14):
+        if _within(better, raw, 1e-14) and raw[:, better.kept].any(axis=0).all():
             table, found = table.assign(**{name: centred}), better
     return found
 

@@ -13,9 +13,11 @@ from bitsec_jax.models.formula.factors import Factor
 from bitsec_jax.models.formula.parsing import Formula
 from bitsec_jax.models.formula.terms import Term
 
-# Factoring a design takes time as the square of its columns, and holds several copies of it.
+# Factoring a design takes time as the square of its columns, and holds five copies of it, which
+# is 4 GB at this many cells. A narrow design is limited by its rows alone.
 MOST_COLUMNS = 2_000
-MOST_CELLS = 250_000_000
+MOST_CELLS = 100_000_000
+_NARROW = 50
 
 
 class _Evaluated(NamedTuple):
@@ -66,7 +68,7 @@ def _evaluate(factor: Factor, table: pd.DataFrame) -> _Evaluated:
             f"{factor.label} must have a value for each row, computed from columns of the data. "
             "Leave a constant out, since the intercept stands for it."
         )
-    categorical = any(np.asarray(column[:1]).dtype.kind not in "biuf" for column in columns)
+    categorical = any(column.dtype.kind not in "biuf" for column in columns)
     if metadata := getattr(values, "__formulaic_metadata__", None):
         categorical |= metadata.kind is metadata.kind.CATEGORICAL
     undefined = np.zeros(len(table), bool)
@@ -93,7 +95,8 @@ def _check_size(terms: Sequence[Term], evaluated: Mapping[Factor, _Evaluated], n
         math.prod(evaluated[it].width - evaluated[it].categorical for it in term) for term in terms
     )
     widest = max(alone, key=alone.__getitem__)
-    columns, limit = max(together, alone[widest]), min(MOST_COLUMNS, MOST_CELLS // n)
+    columns = max(together, alone[widest])
+    limit = min(MOST_COLUMNS, max(_NARROW, MOST_CELLS // n))
     if columns <= limit:
         return
     cure = "Use fewer terms."
@@ -103,8 +106,8 @@ def _check_size(terms: Sequence[Term], evaluated: Mapping[Factor, _Evaluated], n
             "rows, merge its levels, or make it the group of a mixed model."
         )
     raise InputError(
-        f"the formula has {columns:,} coefficients, more than the limit of {limit:,} for {n:,} "
-        f"rows. {cure}"
+        f"the formula has at least {columns:,} coefficients, more than the limit of {limit:,} "
+        f"for {n:,} rows. {cure}"
     )
 
 
