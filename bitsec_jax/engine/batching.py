@@ -13,6 +13,7 @@ from jax.sharding import Mesh
 from bitsec_jax.engine import cores
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
+from bitsec_jax.numerics import programs
 from bitsec_jax.numerics.device import on_cpu
 
 _CPU_NUMBERS = 2**18
@@ -58,6 +59,7 @@ def plan(
     are spread over the devices. Without it there is one, whose replicates must fill the cores.
     """
     _keep_heap()
+    programs.begin()
     numbers = footprint(models)
     devices = jax.local_devices() if spread else jax.local_devices()[:1]
     threads, blocks = cores.count() if len(devices) == 1 else 1, 1

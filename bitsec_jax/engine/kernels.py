@@ -18,6 +18,7 @@ from jax.sharding import Mesh, PartitionSpec
 from bitsec_jax.engine.criteria import Scorer
 from bitsec_jax.model import Design, Model, Params
 from bitsec_jax.numerics.device import on_cpu
+from bitsec_jax.numerics.programs import compiled
 from bitsec_jax.numerics.random import as_key, fold_in
 
 
@@ -62,7 +63,12 @@ def _over_devices(batched: Callable[..., Any]) -> Callable[..., Any]:
         return on_each(shared, *of_trials)
 
     run.__name__ = batched.__name__
-    return jax.jit(run, static_argnums=0)
+    return compiled(run, static=0, exempt=_fits_summaries)
+
+
+def _fits_summaries(mesh: Mesh | None, shared: object, *of_trials: object) -> bool:
+    model = shared[0] if isinstance(shared, tuple) else shared
+    return isinstance(model, Model) and model.design.n == 0
 
 
 def replicate_keys(words: Array, first: Array, width: int) -> Array:
@@ -116,7 +122,7 @@ def refit(shared: tuple[Model, Scorer], y: Any, start: Params, words: Array, fir
     return jax.tree.map(lambda v: v.reshape(trials, width, *v.shape[1:]), jax.vmap(one)(*rows))
 
 
-@partial(jax.jit, static_argnums=1)
+@partial(compiled, static=1)
 def leading(block: Any, count: int) -> Any:
     """The corner of a block that holds its first data sets."""
     return jax.tree.map(lambda values: values[: math.ceil(count / values.shape[1]), :count], block)

@@ -6,14 +6,20 @@ from typing import ParamSpec, TypeVar
 
 import jax
 
+from bitsec_jax.engine import hangs
+from bitsec_jax.numerics.programs import OUR_CALL
+
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
+
+hangs.prevent()
 
 
 def in_float64(call: Callable[_P, _R]) -> Callable[_P, _R]:
     """Run a call in float64, and leave the caller's JAX settings as they were.
 
-    A new thread inherits none of this, so its work needs the same wrapper.
+    It also marks the work as ours, for `hangs` and `programs`. A new thread inherits none of this,
+    so its work needs the same wrapper.
     """
 
     @wraps(call)
@@ -24,6 +30,10 @@ def in_float64(call: Callable[_P, _R]) -> Callable[_P, _R]:
             jax.numpy_dtype_promotion("standard"),
             jax.debug_nans(False),  # NaN is how a fit reports failure
         ):
-            return call(*args, **kwargs)
+            before = OUR_CALL.set(True)
+            try:
+                return call(*args, **kwargs)
+            finally:
+                OUR_CALL.reset(before)
 
     return scoped

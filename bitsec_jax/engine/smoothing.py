@@ -6,9 +6,10 @@ from jax import Array
 from jax.scipy.special import ndtr
 
 from bitsec_jax.engine.tallies import TIE
+from bitsec_jax.numerics.programs import compiled
 
 
-@jax.jit
+@compiled
 def smoothed_hits(delta: Array, observed: Array, sign: int) -> Array:
     """`tallies.hits`, with a fractional count for near misses. Ties and failures count whole."""
     margin = sign * (delta - observed[:, None])

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bitsec_jax.model import Params
+from bitsec_jax.numerics.programs import compiled
 
 # Scores closer than this are tied. It is absolute, because units shift every score alike.
 TIE = 1e-6
@@ -20,13 +21,13 @@ ANY = -2
 
 def tally(function: Callable[..., Any]) -> Callable[..., Any]:
     """Run `function(xp, ...)` compiled, or in NumPy where the dispatch would outlast the work."""
-    compiled = jax.jit(partial(function, jnp))
+    program = compiled(partial(function, jnp))
 
     @wraps(function)
     def run(*arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
         if len(leaves[0]) > 1 and isinstance(leaves[0], jax.Array):
-            return compiled(*arguments)
+            return program(*arguments)
         with np.errstate(invalid="ignore"):
             return function(np, *jax.tree.unflatten(structure, map(np.asarray, leaves)))
 

@@ -1,0 +1,207 @@
+"""Compiled programs, of which only those most recently used are kept.
+
+`jax.jit` keeps a program for each shape, thousands of them, and cannot be made to drop just one.
+A process that met a few hundred lengths would run out of memory, or of the 65,530 memory maps that
+Linux allows it. So what is called from the host with arrays that grow with n uses `compiled`.
+"""
+
+import itertools
+import threading
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from contextvars import Context, ContextVar
+from dataclasses import dataclass, field
+from functools import cache, update_wrapper
+from typing import Generic, TypeVar
+
+import jax
+import psutil
+from jax.extend.backend import register_backend_cache
+from jax.sharding import NamedSharding
+from jax.tree_util import PyTreeDef
+
+from bitsec_jax.errors import InputError
+from bitsec_jax.numerics import memory
+
+_R = TypeVar("_R")
+
+# Programs are weighed in fused loops. On a CPU each takes three memory maps and this many bytes.
+_BYTES_PER_LOOP = 170_000
+MOST_LOOPS = 7_000
+MOST_LOOPS_IN_USE = 18_000  # where one set of candidates needs more than that
+MOST_STRAYS = 500
+
+_NUMBERS = {bool, int, float, complex}
+
+# Whether JAX is working for us on this thread, and not for the caller.
+OUR_CALL = ContextVar("our_call", default=False)
+
+
+@dataclass
+class _Program:
+    run: Callable[..., object] | None = None
+    loops: int = 0
+    used: int = 0  # when, by the store's clock
+    compiling: threading.Lock = field(default_factory=threading.Lock)
+
+
+class _Store:
+    def __init__(self) -> None:
+        self.programs: dict[tuple[object, ...], _Program] = {}
+        self.clock = itertools.count(1)
+        self.beginnings = deque([0], maxlen=2)
+        self.dropped: Counter[Hashable] = Counter()  # since the last beginning
+        self.strays = 0
+        self.lock = threading.Lock()
+
+    def entry(self, key: tuple[object, ...]) -> _Program:
+        with self.lock:
+            if self.dropped[key] > 2:  # it would be compiled again for every block of replicates
+                raise InputError(
+                    "These candidates compile to more code than one process can hold. Give fewer "
+                    "at a time, or give your own models a fit function, which compiles to less."
+                )
+            return self.programs.setdefault(key, _Program(used=next(self.clock)))
+
+    def trim(self) -> None:
+        """Drop the least recently used programs, until the rest are within the limit."""
+        with self.lock:
+            loops = sum(program.loops for program in self.programs.values())
+            for key, program in sorted(self.programs.items(), key=lambda item: item[1].used):
+                in_use = program.used > self.beginnings[0]
+                if loops <= (MOST_LOOPS_IN_USE if in_use else MOST_LOOPS):
+                    break
+                loops -= self.programs.pop(key).loops
+                self.dropped[key] += 1
+
+    def cache_clear(self) -> None:
+        """`jax.clear_caches` calls this."""
+        with self.lock:
+            self.programs, self.strays = {}, 0
+
+
+_store = _Store()
+register_backend_cache(_store, "bitsec_jax")
+
+
+def begin() -> None:
+    """Mark the start of work on a set of candidates. It and the set before count as in use."""
+    with _store.lock:
+        _store.beginnings.append(next(_store.clock))
+        _store.dropped.clear()
+
+
+class compiled(Generic[_R]):
+    """`jax.jit` for positional arguments, with its programs in the store.
+
+    Args:
+        static: the index of an argument that is not an array.
+        exempt: given the arguments, whether their program is one of a few that serve every n.
+            Those are left to `jax.jit`, which finds a program 10 microseconds sooner.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., _R],
+        static: int | None = None,
+        exempt: Callable[..., bool] | None = None,
+    ) -> None:
+        update_wrapper(self, function)
+        self._function, self._static, self._exempt = function, static, exempt
+        self._jitted = jax.jit(function, static_argnums=static)
+
+    def __call__(self, *arguments: object) -> _R:
+        if self._exempt and self._exempt(*arguments):
+            return self._jitted(*arguments)
+        arrays = list(arguments)
+        setting = None if self._static is None else arrays.pop(self._static)
+        leaves, structure = jax.tree_util.tree_flatten(arrays)
+        if _has_tracer(frozenset(map(type, leaves))):  # it is part of another program
+            return self._jitted(*arguments)
+        key = self, setting, structure, *_signature(leaves)
+        program = _store.programs.get(key) or _store.entry(key)
+        program.used = next(_store.clock)
+        if program.run is None:
+            with program.compiling:
+                if program.run is None:
+                    program.run, program.loops = _compile(self._flat(setting, structure), leaves)
+                    _store.trim()
+        return program.run(*leaves)  # type: ignore[return-value]
+
+    def _flat(self, setting: object, structure: PyTreeDef) -> Callable[..., object]:
+        """A new function each time: JAX keeps its bulky trace and lowering only while it lives."""
+
+        def flat(*leaves: object) -> object:
+            arguments = jax.tree.unflatten(structure, leaves)
+            if self._static is not None:
+                arguments.insert(self._static, setting)
+            return self._function(*arguments)
+
+        flat.__name__ = getattr(self._function, "__name__", "flat")
+        return flat
+
+    def __reduce__(self) -> str:
+        return self.__qualname__  # type: ignore[attr-defined]
+
+    def _cache_size(self) -> int:
+        """How many programs it has, as for a function under `jax.jit`."""
+        stored = sum(key[0] is self for key in list(_store.programs))
+        return stored + self._jitted._cache_size()  # type: ignore[attr-defined]
+
+
+@cache
+def _has_tracer(types: frozenset[type]) -> bool:
+    return any(issubclass(kind, jax.core.Tracer) for kind in types)
+
+
+def _signature(leaves: list[jax.Array]) -> list[object]:
+    """The shapes, types, devices and settings that a program is for. `jax.typeof` is too slow."""
+    found: list[object] = [
+        type(leaf) if type(leaf) in _NUMBERS else (leaf.shape, leaf.dtype) for leaf in leaves
+    ]
+    if _has_several_devices():
+        shardings = (getattr(leaf, "sharding", None) for leaf in leaves)
+        found += [it if isinstance(it, NamedSharding) else None for it in shardings]
+    return [*found, jax.config.jax_default_device, jax.config.jax_enable_x64]  # type: ignore[attr-defined]
+
+
+@cache
+def _has_several_devices() -> bool:
+    return jax.local_device_count() > 1
+
+
+def _compile(
+    function: Callable[..., object], leaves: list[jax.Array]
+) -> tuple[Callable[..., object], int]:
+    """A program, and its weight in loops."""
+    traced = jax.jit(function).trace(*leaves)
+    program = Context().run(traced.lower().compile)  # outside OUR_CALL, as it is no stray
+    _check_room(program)
+    constants = sum(getattr(values, "nbytes", 0) for values in traced.jaxpr.consts)
+    loops = (program.as_text() or "").count(" fusion(")
+    return program, 1 + loops + 2 * constants // _BYTES_PER_LOOP
+
+
+def _check_room(program: jax.stages.Compiled) -> None:
+    """Refuse a program that the system would kill us for running. A GPU raises an error itself."""
+    sizes = program.memory_analysis()
+    if sizes is None or memory.free_on_device() is not None:
+        return
+    needed = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+    # What our other threads hold just now is no reason to refuse.
+    if needed > (free := memory.free_on_host()) + psutil.Process().memory_info().rss:
+        raise memory.too_large("One step", needed, free, "Use fewer observations.")
+
+
+def _count_strays(event: str, duration_secs: float, **details: str | int) -> None:
+    """Bound what else our calls compile, such as single operations outside any `jit`.
+
+    JAX keeps those among the caller's, so as a last resort everything goes.
+    """
+    if event == "/jax/core/compile/backend_compile_duration" and OUR_CALL.get():
+        _store.strays += 1
+        if _store.strays > MOST_STRAYS:
+            jax.clear_caches()
+
+
+jax.monitoring.register_event_duration_secs_listener(_count_strays)
