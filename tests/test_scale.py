@@ -24,6 +24,7 @@ from dask.distributed import Client, LocalCluster
 import bitsec_jax as bj
 from bitsec_jax import models
 from bitsec_jax.engine import cores
+from bitsec_jax.studies import resuming
 from bitsec_jax.studies.checkpoint import Checkpoint
 from bitsec_jax.studies.counting import Counter
 from tests.sets import NORMALS, THESIS_TRUTH
@@ -56,9 +57,16 @@ def in_subprocess(call, **environment):
 
 @pytest.fixture
 def counted(monkeypatch):
-    """The numbers of trials that are computed in this process."""
-    sizes, count = [], Counter.count
+    """The numbers of trials that this process computes, but for the few that check a checkpoint."""
+    sizes, count, reproduces = [], Counter.count, resuming.reproduces
+
+    def uncounted(*arguments):
+        before, found = len(sizes), reproduces(*arguments)
+        del sizes[before:]
+        return found
+
     monkeypatch.setattr(Counter, "count", lambda s, c, r: sizes.append(len(r)) or count(s, c, r))
+    monkeypatch.setattr(resuming, "reproduces", uncounted)
     return sizes
 
 
@@ -210,7 +218,7 @@ def test_two_runs_on_one_checkpoint(tmp_path, counted):
     assert all(table.equals(expected()) for table in tables)
 
 
-def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
+def test_a_full_disk_loses_nothing(tmp_path, monkeypatch, counted):
     calls, append = [], Checkpoint._append
 
     def full_for_a_while(self, lines):
@@ -223,8 +231,9 @@ def test_a_full_disk_loses_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(Checkpoint, "_append", full_for_a_while)
     with pytest.warns(UserWarning, match="No space left"):
         assert run(checkpoint=tmp_path / "c").equals(expected())
-    monkeypatch.delattr(Counter, "count")
+    counted.clear()
     assert run(checkpoint=tmp_path / "c").equals(expected())
+    assert not counted
 
 
 @pytest.mark.parametrize(
@@ -246,11 +255,3 @@ def test_another_file_is_refused_and_untouched(tmp_path, content):
     with pytest.raises(bj.InputError, match="not a checkpoint"):
         run(checkpoint=tmp_path / "c")
     assert (tmp_path / "c").read_text() == content
-
-
-def test_a_checkpoint_of_format_1_opens_whole(tmp_path, monkeypatch):
-    (tmp_path / "c").write_bytes((ROOT / "tests/stored/checkpoint-1.jsonl").read_bytes())
-    monkeypatch.delattr(Counter, "count")
-    stored = [json.loads(line) for line in (tmp_path / "c").read_text().splitlines()[1:]]
-    wrong = [entry["counts"]["wrong"][0][0] / 500 for entry in stored]
-    assert list(run(checkpoint=tmp_path / "c").error) == wrong

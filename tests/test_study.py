@@ -28,6 +28,7 @@ def test_the_table_has_a_row_for_each_combination():
     decided = ["decided_N0", "decided_N1", "decided_N2", "no_decision"]
     keys = ["n", "alpha", "rule", "criterion", "true_mean"]
     rest = ["error", "power", "sensitivity", "coverage", "error_se", "power_se", "failed"]
+    rest += ["failed_trials", "failed_replicates"]
     assert list(table) == keys + decided + rest
     assert len(table.drop_duplicates(keys)) == len(table) == 32
     assert table[decided].sum(axis=1).to_numpy() == pytest.approx(1)

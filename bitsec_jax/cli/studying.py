@@ -3,6 +3,8 @@
 import hashlib
 import inspect
 import json
+import logging
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -41,13 +43,19 @@ def run(
     if data_file is not None:
         provenance["data_sha256"] = hashlib.sha256(read_bytes(data_file)).hexdigest()
     try:
-        with _executor(scheduler) as executor:
+        with _executor(scheduler) as executor, warnings.catch_warnings():
+            warnings.showwarning = _say
             result = bj.study(**{"progress": True, **settings}, executor=executor)
     except KeyboardInterrupt:
         if kept := settings.get("checkpoint"):
             click.echo(f"\nFinished work is in {kept}. The same command resumes it.", err=True)
         raise
     _deliver(result, {**result.record, **provenance}, out)
+
+
+def _say(message: Warning | str, *source: object, **more: object) -> None:
+    """Show a warning as a note, without the line of our code that gave it."""
+    click.echo(f"\n{message}", err=True)
 
 
 def _check_keys(written: dict[str, Any]) -> None:
@@ -137,6 +145,9 @@ def _executor(scheduler: str | None) -> AbstractContextManager[Any]:
         from dask.distributed import Client
     except ImportError:
         raise InputError("--scheduler needs Dask: pip install 'dask[distributed]'.") from None
+    # Its tracebacks on losing the scheduler would bury the message that we give.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    click.echo(f"Connecting to {scheduler}, for up to {_SECONDS_TO_CONNECT} seconds.", err=True)
     try:
         return Client(scheduler, timeout=_SECONDS_TO_CONNECT)
     except (OSError, ValueError) as error:

@@ -57,16 +57,18 @@ def audit(result: Audit) -> list[str]:
         f"The worst error found is {result.worst_error:.4f} (standard error "
         f"{result.worst_error_se:.4f}), when the truth is {truth}. {reading}",
         "The search may have missed a worse truth. table() holds all that it tried.",
+        *_failures(result.rows),
     ]
 
 
 def sample_size(result: SampleSize) -> list[str]:
     if result.n is None or result.interval is None:
-        return [result.reason]
+        return [result.reason, *_failures(result.rows)]
     low, high = result.interval
     return [
         f"With n = {result.n:,}, {result.truth} is decided in about {100 * result.power:g}% of "
-        f"data sets. Allowing for Monte Carlo error, the least such n is {low:,} to {high:,}."
+        f"data sets. Allowing for Monte Carlo error, the least such n is {low:,} to {high:,}.",
+        *_failures(result.rows),
     ]
 
 
@@ -150,7 +152,19 @@ def _excess(rows: pd.DataFrame) -> list[str]:
 
 def _precision(rows: pd.DataFrame) -> list[str]:
     largest = rows.filter(["error_se", "power_se"]).max(axis=None)
-    said = [f"Standard errors of error and power are at most {largest:.2g}."]
-    if rows["failed"].any():
-        said.append(f"A fit failed in up to {100 * rows['failed'].max():.2g}% of simulated data.")
-    return said
+    return [f"Standard errors of error and power are at most {largest:.2g}.", *_failures(rows)]
+
+
+def _failures(rows: pd.DataFrame) -> list[str]:
+    meanings = {
+        "failed_trials": "the trials' own data sets. Those trials decide nothing, which lowers "
+        "both error and power: try each candidate with check_model",
+        "failed_replicates": "the replicates, which raises the p-values",
+    }
+    if "failed_trials" not in rows:  # a result saved by 0.1.0
+        meanings = {"failed": "simulated data"}
+    return [
+        f"A fit failed in up to {100 * rows[column].max():.3g}% of {meaning}."
+        for column, meaning in meanings.items()
+        if rows[column].any()
+    ]

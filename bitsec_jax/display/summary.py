@@ -98,14 +98,15 @@ def _(result: Audit) -> Summary:
     rows = result.rows
     worst = rows[rows["stage"] != "final"].nlargest(_AUDIT_ROWS - 1, "error")
     rows = pd.concat([rows[rows["stage"] == "final"], worst]).set_index(["stage", "truth"])
-    rows = rows.filter(regex="^true_|^error|^trials$").dropna(axis=1, how="all")
-    table = formatted(rows, error=".4f", error_se=".4f")
+    shown = rows.filter(regex="^true_|^error|^trials$").dropna(axis=1, how="all")
+    table = formatted(rows[[*shown, *_failed(rows)]], error=".4f", error_se=".4f")
     return Summary(_heading("Audit", result), table, conclusions.audit(result))
 
 
 @summary.register
 def _(result: SampleSize) -> Summary:
-    rows = result.rows.set_index("n")[["power", "power_se", "error", "no_decision"]]
+    shown = ["power", "power_se", "error", "no_decision", *_failed(result.rows)]
+    rows = result.rows.set_index("n")[shown]
     heading = _heading(f"Sample size for {result.truth}", result)
     return Summary(heading, formatted(rows, ".3f"), conclusions.sample_size(result))
 
@@ -119,6 +120,8 @@ def _(result: Regions) -> Summary:
         "which one model scored best. Looking only at those biases the estimates, and the "
         "correction aims to undo that."
     )
+    if (lost := 1 - result.rows.groupby("n")["share"].sum().min()) > 1e-9:
+        said += f" A fit failed in up to {100 * lost:.3g}% of the trials, which are left out."
     return Summary(heading, formatted(result.rows.set_index(["n", "best"]), share=".3f"), [said])
 
 
@@ -179,9 +182,14 @@ def _heading(title: str, result: Simulation) -> str:
     return f"{title}: {', '.join([*said, format(result.record['trials'], ',')])} trials"
 
 
+def _failed(rows: pd.DataFrame) -> list[str]:
+    """The column of failed trials, if there were any."""
+    return [name for name in rows.filter(["failed_trials"]) if rows[name].any()]
+
+
 def _shares(rows: pd.DataFrame) -> pd.DataFrame:
     """The outcomes, labelled by the settings that vary."""
     outcomes = "^decided_|^(no_decision|error|power|sensitivity|coverage)$"
-    table = formatted(rows.filter(regex=outcomes), ".3f")
+    table = formatted(rows[[*rows.filter(regex=outcomes), *_failed(rows)]], ".3f")
     labels = formatted(rows[varied(rows) or ["n"]], "g")
     return table.set_axis(pd.MultiIndex.from_frame(labels))

@@ -75,8 +75,8 @@ class _Walk:
         match value:
             case np.ndarray() if value.dtype.hasobject:
                 return self.describe(value.tolist())
-            case jax.core.Tracer():
-                return "a placeholder"
+            case _ if value is os.environ or isinstance(value, jax.core.Tracer):
+                return "never the same twice"
             case np.ndarray() | np.generic() | jax.Array():
                 return array_digest(value)
             case list() | tuple():

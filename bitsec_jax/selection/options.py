@@ -1,6 +1,7 @@
 """The options that the public calls share, checked once and put in the engine's terms."""
 
 import math
+import re
 from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -32,7 +33,10 @@ def _restore(state: bytes) -> Portable:
 
 def name_of(option: Any) -> str:
     """The name of a criterion or rule that may be a function."""
-    return option.lower() if isinstance(option, str) else getattr(option, "__name__", repr(option))
+    if isinstance(option, str):
+        return option.lower()
+    # Without an object's address, which differs in every process.
+    return getattr(option, "__name__", None) or re.sub(r" at 0x\w+", "", repr(option))
 
 
 def whole(name: str, value: Any, least: int, most: int) -> int:

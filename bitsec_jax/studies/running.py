@@ -1,10 +1,8 @@
 """Run cells to a table: resume from a checkpoint, share out the rest, and show progress."""
 
-import platform
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
-from importlib.metadata import version
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,13 +10,13 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from bitsec_jax import __version__
+from bitsec_jax.engine import method
 from bitsec_jax.errors import InputError
-from bitsec_jax.selection import options
-from bitsec_jax.studies import interrupts, workers
+from bitsec_jax.selection import options, unchanged
+from bitsec_jax.studies import interrupts, resuming, workers
 from bitsec_jax.studies.checkpoint import Checkpoint
+from bitsec_jax.studies.clusters import Cluster
 from bitsec_jax.studies.counting import Counter, Counts, add
-from bitsec_jax.studies.identity import digest
 from bitsec_jax.studies.setup import MOST_TRIALS, Cell, Setup
 
 # Trials times replicates: about a year on two cores for the cheapest models.
@@ -37,7 +35,7 @@ class Runner:
         progress: bool | None = None,
     ) -> None:
         self.setup, self.counter, self.progress = setup, Counter(setup), progress
-        self.executor = workers.checked_executor(executor)
+        self.cluster = None if executor is None else Cluster(executor)
         self._path, self._question = checkpoint, question
         self._checkpoint: Checkpoint | None = None
         self._simulated = 0
@@ -57,9 +55,12 @@ class Runner:
 
     def record(self, **given: Any) -> dict[str, Any]:
         """The seed, settings and versions that are needed to repeat the call."""
-        versions = {name: version(name) for name in ("jax", "jaxlib", "numpy")}
-        versions |= {"bitsec-jax": __version__, "python": platform.python_version()}
-        ran = {"versions": versions, "device": jax.default_backend(), "simulated": self._simulated}
+        ran = {
+            "versions": dict(unchanged.versions()),
+            "method": method.VERSION,
+            "device": jax.default_backend(),
+            "simulated": self._simulated,
+        }
         return given | self._settings() | ran
 
     def _settings(self) -> dict[str, Any]:
@@ -75,29 +76,27 @@ class Runner:
             "seed": setup.seed,
         }
 
-    def _open(self) -> Checkpoint | None:
+    def _open(self, cells: Sequence[Cell]) -> Checkpoint | None:
         if self._path is not None and self._checkpoint is None:
-            setup = self.setup
-            chosen = [f.name for f in fields(setup) if f.metadata.get("changes_results", True)]
-            # Counts are stored in the order of the models and the rules.
-            order = [list(setup.models), list(setup.rules)]
-            study = digest([{name: getattr(setup, name) for name in chosen}, order, self._question])
-            self._checkpoint = Checkpoint(self._path, study, self._settings())
+            wanted = resuming.header(self.counter, cells, self._question, self._settings())
+            reproduces = partial(resuming.reproduces, self.counter, self.cluster, cells)
+            self._checkpoint = Checkpoint(self._path, wanted, reproduces)
         return self._checkpoint
 
     def _count(self, cells: Sequence[Cell], trials: int) -> list[Counts]:
-        checkpoint = self._open()
-        stored = [checkpoint.finished(cell.id, trials) if checkpoint else [] for cell in cells]
+        sampled = resuming.samples(cells) if self._path and not self._checkpoint else {}
+        checkpoint = self._open(cells)
+        stored = [checkpoint.section.finished(it.id, trials) if checkpoint else [] for it in cells]
         totals: list[Counts] = [{} for _ in cells]
         for index, ranges in enumerate(stored):
             for _, counts in ranges:
                 totals[index] = add(totals[index], counts)
-        pace = workers.Pace(trials * len(cells), local=self.executor is None)
+        pace = workers.Pace(trials * len(cells), local=self.cluster is None)
         jobs = (
             workers.Job(index, cell, rows)
             for index, cell in enumerate(cells)
             for gap in _gaps([done for done, _ in stored[index]], trials)
-            for rows in pace.split(gap, self.counter.arena(cell))
+            for rows in pace.split(gap, self.counter.arena(cell), sampled.get(index, 0))
         )
         bar = tqdm(
             total=trials * len(cells),
@@ -107,9 +106,9 @@ class Runner:
             delay=1 if self.progress is None else 0,
         )
         with bar, interrupts.heeded() as raise_lost_interrupt:
-            for job, counts in workers.run(self.counter, jobs, self.executor):
+            for job, counts in workers.run(self.counter, jobs, self.cluster):
                 if checkpoint:
-                    checkpoint.store(job.cell.id, job.rows, counts)
+                    checkpoint.store(job.cell.id, job.rows, counts, resuming.about(job.cell))
                 totals[job.index] = add(totals[job.index], counts)
                 bar.update(len(job.rows))
                 raise_lost_interrupt()
@@ -123,6 +122,7 @@ class Runner:
                 f"In every data set from {cell.truth!r} at n = {cell.n}, a fit failed or no "
                 "candidate could produce the data. Try each candidate with check_model."
             )
+        replicates = max(counts["simulated"] - trials, 1)
         for j, alpha in enumerate(setup.alphas):
             for i, rule in enumerate(setup.rules):
                 decided = dict(zip(setup.models, counts["decided"][i, j], strict=True))
@@ -139,6 +139,8 @@ class Runner:
                     "error_se": _standard_error(error, trials),
                     "power_se": _standard_error(right / trials, trials),
                     "failed": counts["failed"] / counts["simulated"],
+                    "failed_trials": counts["unusable"] / trials,
+                    "failed_replicates": (counts["failed"] - counts["unusable"]) / replicates,
                     "false_negative": counts["missed"][i, j] / trials,
                 }
                 yield {k: v for k, v in row.items() if not (setup.errors_only and _needs_power(k))}

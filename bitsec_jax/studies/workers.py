@@ -1,18 +1,22 @@
 """Hand units of work to this process, or to any executor, and yield them as they finish."""
 
 import time
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Executor, Future
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from functools import lru_cache
 from itertools import islice
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
+from uuid import uuid4
 
 import cloudpickle
 
+from bitsec_jax.engine import method
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError
+from bitsec_jax.selection.unchanged import Code, changes, code_of
 from bitsec_jax.studies.arena import Arena
+from bitsec_jax.studies.clusters import Cluster
 from bitsec_jax.studies.counting import Counter, Counts
 from bitsec_jax.studies.setup import Cell
 
@@ -34,7 +38,11 @@ class Pace:
     def __init__(self, trials: int, local: bool) -> None:
         self.local, self.size = local, 0 if local else trials // _JOBS_TO_SHARE
 
-    def split(self, rows: range, arena: Arena) -> Iterator[range]:
+    def split(self, rows: range, arena: Arena, sample: int) -> Iterator[range]:
+        """A cell's first `sample` trials are a job of their own."""
+        if sample and rows and rows.start == 0:
+            yield rows[:sample]
+            rows = rows[sample:]
         least = (4 if self.local else 16) * arena.contest.layout.trials
         while rows:
             size = min(max(self.size, least), arena.chunk) if arena.bootstraps else arena.chunk
@@ -44,43 +52,41 @@ class Pace:
                 self.size = int(len(job) * _SECONDS_A_JOB / (time.perf_counter() - start))
 
 
-def checked_executor(executor: Any) -> Executor | None:
-    if hasattr(executor, "get_executor"):  # a Dask client
-        return executor.get_executor(pure=False)
-    if executor is not None and not isinstance(executor, Executor):
-        raise InputError(
-            "executor must be a dask.distributed.Client or a concurrent.futures.Executor, "
-            f"not a {type(executor).__name__}."
-        )
-    context = getattr(executor, "_mp_context", None)
-    if context is not None and context.get_start_method() == "fork":
-        raise InputError(
-            "JAX hangs in a forked process. Make the executor with "
-            "ProcessPoolExecutor(mp_context=multiprocessing.get_context('spawn'))."
-        )
-    return executor
+def code_in(counter: Counter, cell: Cell) -> Code:
+    """The digests of the user's JAX functions, as a cell runs them."""
+    arena = counter.arena(cell)
+    return code_of(arena.bound, arena.contest.scorers, counter.setup.preference)
 
 
 def run(
-    counter: Counter, jobs: Iterable[Job], executor: Executor | None
+    counter: Counter, jobs: Iterable[Job], cluster: Cluster | None
 ) -> Iterator[tuple[Job, Counts]]:
-    if executor is None:
-        return ((job, counter.count(job.cell, job.rows)) for job in jobs)
-    return _run_on(executor, cloudpickle.dumps(counter.setup), iter(jobs))
+    if cluster is None:
+        yield from ((job, counter.count(job.cell, job.rows)) for job in jobs)
+        return
+    order = _Order(cloudpickle.dumps(counter.setup), method.VERSION, uuid4().hex)
+
+    def submit(job: Job) -> Future[Counts]:
+        return cluster.executor.submit(_work, order, code_in(counter, job.cell), job.cell, job.rows)
+
+    with cluster.explaining():
+        yield from _as_finished(cluster, submit, iter(jobs))
 
 
-def _run_on(executor: Executor, setup: bytes, jobs: Iterator[Job]) -> Iterator[tuple[Job, Counts]]:
+def _as_finished(
+    cluster: Cluster, submit: Callable[[Job], Future[Counts]], jobs: Iterator[Job]
+) -> Iterator[tuple[Job, Counts]]:
     pending: dict[Future[Counts], Job] = {}
     done: SimpleQueue[Future[Counts]] = SimpleQueue()
     try:
         while True:
             for job in islice(jobs, _MOST_PENDING - len(pending)):
-                future = executor.submit(_work, setup, job.cell, job.rows)
+                future = submit(job)
                 pending[future] = job
                 future.add_done_callback(done.put)
             if not pending:
                 return
-            future = done.get()
+            future = cluster.next_done(done)
             yield pending.pop(future), future.result()
     except (Exception, KeyboardInterrupt):
         # Whatever has finished is handed over, and so stored, before the error goes on.
@@ -89,16 +95,34 @@ def _run_on(executor: Executor, setup: bytes, jobs: Iterator[Job]) -> Iterator[t
                 yield job, future.result()
         raise
     finally:
-        for future in pending:
-            future.cancel()
+        cluster.cancel(pending)
+
+
+class _Order(NamedTuple):
+    """What the jobs of one run share."""
+
+    setup: bytes
+    method: int
+    run: str  # unique, so that a worker traces a user's functions afresh for each run
 
 
 @in_float64
-def _work(setup: bytes, cell: Cell, rows: range) -> Counts:
-    return _counter(setup).count(cell, rows)
+def _work(order: _Order, code: Code, cell: Cell, rows: range) -> Counts:
+    if order.method != method.VERSION:
+        raise InputError(
+            f"A worker has version {method.VERSION} of the method, and this process has "
+            f"{order.method}. Install the same bitsec-jax on every machine."
+        )
+    counter = _counter(order)
+    if changed := changes(code, code_in(counter, cell)):
+        raise InputError(
+            f"On a worker, {changed} does not compute what it does here. A worker imports your "
+            "modules once, for itself: make any change in their files, and restart the workers."
+        )
+    return counter.count(cell, rows)
 
 
 @lru_cache(maxsize=2)
-def _counter(setup: bytes) -> Counter:
-    """Unpickle once: new copies of a user's functions would compile anew."""
-    return Counter(cloudpickle.loads(setup))
+def _counter(order: _Order) -> Counter:
+    """Unpickle and bind the models once, however many jobs a worker takes."""
+    return Counter(cloudpickle.loads(order.setup))
