@@ -91,7 +91,11 @@ def begin() -> None:
         _store.dropped.clear()
 
 
-class compiled(Generic[_R]):
+def compiled(
+    function: Callable[..., _R],
+    static: int | None = None,
+    exempt: Callable[..., bool] | None = None,
+) -> Callable[..., _R]:
     """`jax.jit` for positional arguments, with its programs in the store.
 
     Args:
@@ -99,12 +103,12 @@ class compiled(Generic[_R]):
         exempt: given the arguments, whether their program is one of a few that serve every n.
             Those are left to `jax.jit`, which finds a program 10 microseconds sooner.
     """
+    return _Compiled(function, static, exempt)
 
+
+class _Compiled(Generic[_R]):
     def __init__(
-        self,
-        function: Callable[..., _R],
-        static: int | None = None,
-        exempt: Callable[..., bool] | None = None,
+        self, function: Callable[..., _R], static: int | None, exempt: Callable[..., bool] | None
     ) -> None:
         update_wrapper(self, function)
         self._function, self._static, self._exempt = function, static, exempt
