@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+RECENT = -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 
 .PHONY: demo test lint
 
@@ -15,13 +16,21 @@ lint: .venv/installed-for-work
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# An environment whose Python is too old, or gone, is made again.
+ifneq ($(shell $(BIN)/python $(RECENT) 2>/dev/null && test -e $(BIN)/pip && echo usable),usable)
+.PHONY: .venv/pyvenv.cfg
+endif
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/pyvenv.cfg:
+	@$(PYTHON) $(RECENT) || { \
+		echo "bitsec-jax needs Python 3.11 or later, but $(PYTHON) says: $$($(PYTHON) --version 2>&1)"; \
+		echo "Name a newer one, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv --clear .venv
+
+.venv/installed: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/installed-for-work: pyproject.toml | $(BIN)/python
+.venv/installed-for-work: pyproject.toml .venv/pyvenv.cfg
 	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
 	touch $@ .venv/installed
