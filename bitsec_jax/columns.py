@@ -17,6 +17,7 @@ NO_LABEL = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "null"])
 # The rest can be a category's name, so they are missing only among numbers.
 _NO_NUMBER = NO_LABEL | {"n.a.", "-nan", "none", "missing", "\\n", ".", "..", "?", "-", "--"}
 _NO_NUMBER |= {"\N{EN DASH}", "\N{EM DASH}"}
+_BLANK = ("", "nan", "NaN", "<NA>")  # what astype(str) makes of a missing value
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _MOST_CODES = 12
 
@@ -32,11 +33,11 @@ _NUMBER = {
     for mark, thousands in ((".", ","), (",", "."))
 }
 _DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_DATE = re.compile(r"\d+([-/.])\d+\1\d+([ T].*)?")
 _DAMAGED_NUMBER = re.compile(
     r"""[<>=~≈≤≥$€£(]*\s*[+-]?\d[\d.,]*\s*([%$€£)*]|\s\S+)?  # <0.1, 12%, 3 kg
       | -?\d[\d.,]*(?:[µmck]?[mgl]|°C?)
       | (?:about|approx\.?|circa|ca?\.)\s*\d[\d.,]*
-      | \d+([-/.])\d+\2\d+([ T].*)?                          # a date
       | \#[A-Z/0]+[!?]                                       # a spreadsheet's error""",
     re.VERBOSE,
 )
@@ -73,12 +74,13 @@ def is_number(cell: str) -> bool:
 
 def resembles_number(cell: str) -> bool:
     """Whether the cell is a number, or stands where one was meant."""
-    return is_number(cell) or bool(_DAMAGED_NUMBER.fullmatch(cell))
+    return is_number(cell) or bool(_DAMAGED_NUMBER.fullmatch(cell) or _DATE.fullmatch(cell))
 
 
 def holds_numbers(text: pd.Series) -> bool:
     """Whether a column of text was meant as numbers. "0", "1-5" and "6+" were not."""
-    cells = [cell for cell in map(cleaned, text.dropna().unique()) if not is_missing_number(cell)]
+    spellings = text.dtype.categories.tolist() if _is_categorical(text) else text.dropna().unique()
+    cells = [cell for cell in map(cleaned, spellings) if not is_missing_number(cell)]
     plain = 0
     for cell in cells:
         plain += is_number(cell) and cell.lower() != "inf"  # inferior
@@ -86,7 +88,19 @@ def holds_numbers(text: pd.Series) -> bool:
             return True
     if 2 * sum(map(resembles_number, cells)) < max(len(cells), 1):
         return False
-    return plain > 0 or not _few_and_repeated(len(cells), text)  # "10 mg" and "20 mg" are levels
+    are_levels = _few_and_repeated(len(cells), text)  # as "10 mg" and "20 mg" may be
+    return plain > 0 or not are_levels or all(map(_DATE.fullmatch, cells))
+
+
+def _is_categorical(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def _factorised(text: pd.Series) -> pd.Series:
+    """As `astype("category")`, which is slow enough to show in a small `select`."""
+    codes, levels = pd.factorize(text.to_numpy(object), sort=True)
+    values = pd.Categorical.from_codes(codes, pd.Index(levels, object), validate=False)
+    return pd.Series(values, text.index, name=text.name, copy=False)
 
 
 def _few_and_repeated(levels: int, column: pd.Series) -> bool:
@@ -128,15 +142,15 @@ def _not_a_number(wrong: pd.Series) -> InputError:
 
 def categories(text: pd.Series) -> pd.Series:
     """Text as categories in sorted order. One "Wet" among "wet" would be a level, so is refused."""
-    column = text.astype("category")
-    levels, codes = column.cat.categories.tolist(), column.cat.codes.to_numpy()
+    column = text if _is_categorical(text) else _factorised(text)
+    levels, codes = column.dtype.categories.tolist(), column.array.codes
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
     usual: dict[str, int] = {}  # the commonest level of each folded spelling
     merged: dict[str, str | None] = {}
     for at in np.argsort(-counts, kind="stable"):
         label, key = levels[at], folded(cleaned(levels[at])).rstrip(".")
         common = usual.setdefault(key, at)
-        if not cleaned(label):
+        if cleaned(label) in _BLANK:
             merged[label] = None
         elif common == at:
             continue
@@ -176,7 +190,7 @@ def covariate(column: pd.Series, as_labels: bool = False) -> pd.Series:
         return whole_within_rounding(values, relative=8 * np.finfo(float).eps)
     if kind in "biu":
         return column.astype(bool if kind == "b" else int)
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if _is_categorical(column):
         return column
     held = pd.api.types.infer_dtype(column)
     if held.startswith(("date", "time", "period")) and not as_labels:
@@ -188,7 +202,7 @@ def covariate(column: pd.Series, as_labels: bool = False) -> pd.Series:
         if not held.startswith(("date", "time", "period", "mixed")) or not as_labels:
             return numbers(column)
         column = column.astype(str).where(column.notna())
-    text = column.astype("category")
+    text = _factorised(column)
     return categories(text) if as_labels or not holds_numbers(text) else _codes(text)
 
 

@@ -100,6 +100,10 @@ def test_one_accent_among_numbers(read, encoding, name):
     assert read(text.encode(encoding)).names == [name, "y"]
 
 
+def test_a_short_file_in_utf_8_is_not_taken_for_windows_text(read):
+    assert read("δ13C;y\n1;2\n3;4\n").names == ["δ13C", "y"]
+
+
 def test_other_encodings_are_named(read):
     assert read("длина\n1\n2\n".encode("cp1251"), encoding="cp1251").names == ["длина"]
     with pytest.raises(InputError, match="--encoding"):
@@ -134,6 +138,7 @@ def test_one_column(read, text):
 
 def test_two_columns_of_integers_are_not_decimals(read):
     assert read("x,y\n1,5\n2,25\n").numbers("y").tolist() == [5, 25]
+    assert read("1,5 2,5\n2,25 3,5\n").numbers("V1").tolist() == [1.5, 2.25]
     assert read("1,5\n2,25\n").names == ["V1", "V2"]
     assert read("1,5\n2,25\n", decimal=",").numbers("V1").tolist() == [1.5, 2.25]
 

@@ -8,6 +8,7 @@ from bitsec_jax.cli.specs import Candidate
 from bitsec_jax.columns import folded
 from bitsec_jax.errors import InputError, listing
 from bitsec_jax.reading.table import Table
+from bitsec_jax.reads import label_columns
 from bitsec_jax.selection.data import columns_used
 
 Candidates = Mapping[str, Candidate]
@@ -25,13 +26,10 @@ def responses(candidates: Candidates) -> list[str]:
     return [it.model.response for it in candidates.values() if it.model.response]
 
 
-def _read(table: Table, candidates: Candidates, response: str | None) -> dict[str, bool]:
-    """Each column that the models read of this table, and whether only as labels."""
+def _names(table: Table, response: str | None) -> list[str]:
+    """What a formula's `.` can stand for: no row numbers, and the response as it was typed."""
     named = [name for name in table.names if name not in table.unnamed] or table.names
-    # A formula's `.` must leave out the response, however its name was typed.
-    names = [name for name in named if response is None or name != table.find(response)]
-    names += [] if response is None else [response]
-    return columns_used([it.model for it in candidates.values()], names, response)
+    return [response if response and name == table.find(response) else name for name in named]
 
 
 def covariates(
@@ -39,14 +37,29 @@ def covariates(
 ) -> tuple[pd.DataFrame, list[str]]:
     """The columns that the models read, under the SPECs' spelling of their names; and notes."""
     as_text = {table.find(name) for name in text}
+    models, names = [it.model for it in candidates.values()], _names(table, response)
+    labels = {name for model in models for name in label_columns(model, names, response)}
     columns, notes = {}, []
-    for name, as_labels in _read(table, candidates, response).items():
+    for name, as_labels in columns_used(models, names, response).items():
         column = table.labels(name) if table.find(name) in as_text else None
         columns[name] = column = table.covariate(name, as_labels) if column is None else column
+        if name in labels and not as_labels and column.dtype != "category":
+            _refuse_merged_labels(table.labels(name), column)
         if column.dtype == "category":
             levels = listing(map(repr, column.cat.categories), most=6)
             notes.append(f"Column {name!r} holds categories: {levels}.")
     return pd.DataFrame(columns, index=table.cells.index), notes
+
+
+def _refuse_merged_labels(labels: pd.Series, values: pd.Series) -> None:
+    """One model takes the column as labels and another as numbers, which must not merge any."""
+    for value, spellings in labels.astype(object).groupby(values).unique().items():
+        if len(spellings) > 1:
+            raise InputError(
+                f"Column {labels.name!r} is labels in one model and numbers in another, but "
+                f"{listing(map(repr, spellings))} are all the number {value}. Spell them alike, "
+                f"or if they differ, give --text {labels.name!r}."
+            )
 
 
 def response(table: Table, candidates: Candidates, given: str | None) -> str:
@@ -58,7 +71,8 @@ def response(table: Table, candidates: Candidates, given: str | None) -> str:
         return next((name for name in spellings if table.find(name) == table.find(given)), given)
     if named:
         return named[0]
-    taken = set(map(table.find, _read(table, candidates, None)))
+    models = [it.model for it in candidates.values()]
+    taken = set(map(table.find, columns_used(models, _names(table, None), None)))
     left = [name for name in table.names if name not in taken]
     if len(table.unnamed) < len(table.names):
         left = [name for name in left if name not in table.unnamed] or left  # row numbers

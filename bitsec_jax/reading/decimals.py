@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import islice
 from statistics import median
 
 from bitsec_jax.columns import number
@@ -24,13 +24,9 @@ def is_ambiguous(cell: str) -> bool:
 
 def evident_mark(cells: Iterable[str]) -> str | None:
     """The mark under which more of the cells are numbers, if either."""
-    votes: Counter[str] = Counter()
-    for cell in cells:
-        if "." in cell or "," in cell:
-            votes.update(mark for mark in _OTHER if value_of(cell, mark) is not None)
-            if abs(votes["."] - votes[","]) > _SAMPLE:
-                break
-    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+    marked = list(islice((cell for cell in cells if "." in cell or "," in cell), _SAMPLE))
+    lead = sum((value_of(it, ",") is None) - (value_of(it, ".") is None) for it in marked)
+    return None if lead == 0 else "." if lead > 0 else ","
 
 
 def decimal_mark(cells: list[str], of_file: Callable[[], str | None]) -> str | None:

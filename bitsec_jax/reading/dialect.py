@@ -12,6 +12,7 @@ from bitsec_jax.errors import InputError
 _NAMED = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _NONE = "\x1f"  # the separator of a file with one column
 _FOR_EXCEL = re.compile(r'\A"?sep=(.)"?$', re.MULTILINE)
+_DECIMALS = re.compile(r"(?<!\S)-?\d+,\d+ -?\d+,\d+(?!\S)")  # 1,5 2,5 is two cells and not three
 _FENCE = re.compile(r"^```\w*$", re.MULTILINE)
 
 
@@ -37,11 +38,16 @@ def split(text: str, separator: str | None, decimal: str | None) -> tuple[list[l
 
 
 def _separator(text: str, decimal: str | None) -> str:
-    lines = [re.sub(" +", " ", cleaned(line)) for line in text[:50_000].split("\n")[:100]]
-    lines = [line for line in lines if line.strip('"') and not line.startswith(("# ", "##"))]
-    if _is_one_column([line.strip('"') for line in lines], decimal):
+    # What is in quotes, the spaces of prose and those that align columns would all mislead.
+    sample = re.sub(r'"[^"]*"', "1x1", text[:50_000].replace("\0", ""))
+    lines = [" ".join(filter(None, line.split(" "))) for line in sample.split("\n")[:100]]
+    lines = [line for line in lines if line.strip() and not line.startswith(("# ", "##"))]
+    if _is_one_column(lines, decimal):
         return _NONE
-    dialect = Detector().detect("\n".join(lines), delimiters="\t;|, ")
+    sample = re.sub(r"(?<=[^\W\d]) (?=[^\W\d])|'", "", "\n".join(lines))
+    dialect = Detector().detect(
+        sample, delimiters="\t;| " if _DECIMALS.search(sample) else "\t;|, "
+    )
     if dialect is None:
         raise InputError("What separates its cells? Give --separator, as in --separator tab.")
     return dialect.delimiter or _NONE

@@ -157,10 +157,9 @@ def _only(role: str, candidates: list[str], table: Table) -> str:
     meaning = {"n": "sample size"}.get(role, role)
     cause = f"It could be {' or '.join(map(repr, candidates))}."
     cause = cause if candidates else f"The columns are {_quoted(table.names)}."
-    also = " Give --direction age or --direction elapsed too." * (role == "time")
+    also = " Give --direction age or elapsed too." if role == "time" and candidates else ""
     raise InputError(
-        f"Which column holds the {meaning}? {cause} Name it with --{role} ({role}= in Python)."
-        + (also if candidates else "")
+        f"Which column holds the {meaning}? {cause} Give --{role} ({role}= in Python).{also}"
     )
 
 
@@ -204,11 +203,6 @@ def _from_samples(values: pd.DataFrame) -> pd.DataFrame:
 
 def _from_specimens(values: pd.DataFrame) -> pd.DataFrame:
     """A sample for each time, indexed by its first row."""
-    levels = values.assign(first=values.index).groupby("time", sort=False, as_index=False)
-    samples = levels.agg(
-        trait=("trait", "mean"),
-        variance=("trait", "var"),
-        n=("trait", "size"),
-        row=("first", "first"),
-    )
-    return _from_samples(samples.set_index("row"))
+    levels = values.reset_index(names="row").groupby("time", sort=False)
+    samples = levels["trait"].agg(trait="mean", variance="var", n="size").reset_index()
+    return _from_samples(samples.set_index(levels["row"].first().to_numpy()))

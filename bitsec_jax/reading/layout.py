@@ -3,8 +3,8 @@
 import math
 import re
 from collections.abc import Collection
+from itertools import takewhile
 from statistics import median_low
-from typing import NamedTuple
 
 from bitsec_jax.columns import folded, is_missing_number, is_number, resembles_number
 from bitsec_jax.errors import InputError, listing
@@ -20,25 +20,18 @@ _SUMMARY = re.compile(
 )
 
 
-class Layout(NamedTuple):
-    names: list[str]  # empty where a column has no name
-    body: Rows
-    notes: list[str]
-
-
 def arrange(
     grid: list[list[str]],
     wanted: Collection[str],
     header: int | None,
     last_row: int | None,
     separator: str | None,
-) -> Layout:
-    """Sort out the rows, and say what was skipped. `wanted` holds folded names of columns."""
+) -> tuple[list[str], Rows, list[str]]:
+    """The columns' names, the rows of data, and notes on the rest. `wanted` holds folded names."""
     rows = {at: row for at, row in enumerate(grid[:last_row], 1) if any(row)}
     if not rows:
         raise InputError("It is empty.")
-    sample = list(rows.values())[:_SAMPLE]
-    numeric = _numeric_columns(sample)
+    numeric = _numeric_columns(list(rows.values())[:_SAMPLE])
     if header is None:
         header = _find_header(rows, numeric, wanted)
     elif header and header not in rows:
@@ -66,7 +59,7 @@ def arrange(
             body = dict(sorted((body | {at: [""] for at in blank}).items()))
         else:
             notes.append(f"Skipped the empty {rows_named(blank)}.")
-    return Layout(names, body, notes)
+    return names, body, notes
 
 
 def rows_named(numbers: Collection[int]) -> str:
@@ -136,14 +129,11 @@ def _likeness(row: list[str], width: int, block: int) -> tuple[int, ...]:
 
 def _titles(body: Rows, numeric: list[int]) -> list[int]:
     """The rows of words above a table that has no header."""
-    titles = []
-    for at, row in body.items():
-        if not numeric or any(map(resembles_number, _cells(row, numeric))):
-            break
-        if not any(map(is_word, row)):
-            break
-        titles.append(at)
-    return titles
+
+    def is_title(row: list[str]) -> bool:
+        return any(map(is_word, row)) and not any(map(resembles_number, _cells(row, numeric)))
+
+    return list(takewhile(lambda at: is_title(body[at]), body)) if numeric else []
 
 
 def _units(body: Rows, numeric: list[int]) -> list[int]:

@@ -12,7 +12,8 @@ from bitsec_jax import columns
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.reading import decimals, dialect, workbooks
 from bitsec_jax.reading.cells import UNCOMPUTED, is_missing_label
-from bitsec_jax.reading.layout import Layout, arrange
+from bitsec_jax.reading.header import Rows
+from bitsec_jax.reading.layout import arrange
 from bitsec_jax.reading.source import FilePath, decode, name_of, read_bytes
 
 
@@ -179,18 +180,17 @@ def read_table(
             table = Table(_parquet(raw))
         elif raw.startswith((workbooks.XLSX, workbooks.XLS)):
             grid, notes = workbooks.read_sheet(raw, sheet, expected)
-            table = _tabulate(arrange(grid, expected, header, last_row, None), notes)
+            table = _tabulate(*arrange(grid, expected, header, last_row, None), *notes)
         else:
             grid, separator = dialect.split(decode(raw, encoding), separator, decimal)
-            table = _tabulate(arrange(grid, expected, header, last_row, separator), [])
+            table = _tabulate(*arrange(grid, expected, header, last_row, separator))
     frame = _without(table.cells, [missing] if isinstance(missing, str) else missing)
     # Semicolons come from the countries that write 1.234 for a thousand and more.
     usual = None if separator == ";" else "."
     return replace(table, cells=frame, decimal=decimal, usual_decimal=usual)
 
 
-def _tabulate(layout: Layout, notes: list[str]) -> Table:
-    names, body = layout.names, layout.body
+def _tabulate(names: list[str], body: Rows, skipped: list[str], *notes: str) -> Table:
     width = len(names)
     rows = [row if len(row) == width else (row + [""] * width)[:width] for row in body.values()]
     index = pd.Index(list(body), name="row")
@@ -200,16 +200,15 @@ def _tabulate(layout: Layout, notes: list[str]) -> Table:
     kept = [i for i, name in enumerate(names) if name or any(frame[i])]
     frame = frame[kept].set_axis([str(names[i]) or f"V{i + 1}" for i in kept], axis=1)
     unnamed = tuple(f"V{i + 1}" for i in kept if not names[i])
-    return Table(frame, (*notes, *layout.notes), unnamed)
+    return Table(frame, (*notes, *skipped), unnamed)
 
 
 def _parquet(raw: bytes) -> pd.DataFrame:
-    import pyarrow as pa
-    from pyarrow import parquet
+    from pyarrow import ArrowException, parquet
 
     try:
         stored = parquet.ParquetFile(io.BytesIO(raw)).read()
-    except (pa.ArrowException, OSError) as error:
+    except (ArrowException, OSError) as error:
         raise InputError(f"Cannot read it as Parquet: {error}") from None
     if not stored.num_rows or not stored.num_columns:
         raise InputError("It is empty.")
@@ -232,12 +231,8 @@ def _without(frame: pd.DataFrame, missing: Collection[str]) -> pd.DataFrame:
     values = {columns.number(word, mark) for word in words for mark in ".,"} - {None}
 
     def emptied(column: pd.Series) -> pd.Series:
-        if column.dtype != object:
-            return column.mask(column.isin([*values, *missing]))
-        hits = [
-            cell.casefold() in words or columns.number(cell.replace(",", "."), ".") in values
-            for cell in column
-        ]
-        return column.mask(hits, "")
+        cells = (str(cell).casefold() for cell in column)
+        hits = [it in words or columns.number(it.replace(",", "."), ".") in values for it in cells]
+        return column.mask(hits, "") if column.dtype == object else column.mask(hits)
 
     return pd.concat([emptied(column) for _, column in frame.items()], axis=1)

@@ -45,7 +45,8 @@ def _from_values(y: object, data: object, models: Mapping[str, Model]) -> Respon
         raise InputError(f"y has {len(values)} values, but data has {len(frame)} rows.")
     table = tables.numbered(frame)
     values.index, values.name = table.index, "y"
-    values = numbers(values)
+    if values.dtype != np.float32:  # as JAX holds a column, which must still be recognised
+        values = numbers(values)
     own_name = getattr(y, "name", None)
     column = _column_holding(values, table, own_name, models)
     # Where the table holds these very values, the positions agree, whatever the labels say.
@@ -53,7 +54,7 @@ def _from_values(y: object, data: object, models: Mapping[str, Model]) -> Respon
         tables.shared_labels({"y": y.index, "data": frame.index})
     if column is None and isinstance(own_name, str) and own_name in table:
         _refuse_doubtful_dot(own_name, table, models)
-    return Response(values, table, column)
+    return Response(numbers(values), table, column)
 
 
 def _column_holding(
@@ -68,7 +69,8 @@ def _column_holding(
 def _equal(column: pd.Series | pd.DataFrame, values: pd.Series) -> bool:
     if column.ndim > 1 or column.dtype.kind not in "biuf":
         return False
-    return np.array_equal(numbers(column).to_numpy(), values.to_numpy(), equal_nan=True)
+    held = values.to_numpy()
+    return np.array_equal(numbers(column).to_numpy().astype(held.dtype), held, equal_nan=True)
 
 
 def _refuse_doubtful_dot(own_name: str, table: pd.DataFrame, models: Mapping[str, Model]) -> None:

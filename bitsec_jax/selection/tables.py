@@ -80,6 +80,8 @@ def _from_other_library(data: object) -> pd.DataFrame:
 
 
 def _to_pandas(column: nw.Series[Any]) -> pd.Series:
+    if column.dtype == nw.Int128:  # pandas has no such type
+        column = column.cast(nw.Float64)
     # The order of a Polars Categorical's levels is an accident, unlike that of an Enum's.
     if column.implementation.is_polars() and column.dtype == nw.Categorical:
         return column.cast(nw.String).to_pandas().astype("category")
@@ -137,9 +139,9 @@ def check_size(n: int) -> None:
 
 def as_column(values: Any, what: str) -> pd.Series:
     """Any kind of series, array or list as a pandas Series, without its name or row labels."""
-    if isinstance(values, pa.Array):
-        values = pa.chunked_array([values])
-    if not isinstance(values, pd.Series | pd.Categorical | np.ma.MaskedArray):
+    if isinstance(values, pa.Array | pa.ChunkedArray):  # narwhals loses a dictionary's order
+        values = values.to_pandas()
+    elif not isinstance(values, pd.Series | pd.Categorical | np.ma.MaskedArray):
         if nw.dependencies.is_into_series(values):
             values = _to_pandas(nw.from_native(values, series_only=True))
         else:
