@@ -3,7 +3,7 @@
 import logging
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from functools import partial
 from types import SimpleNamespace
 
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bitsec_jax as bj
 from bitsec_jax.numerics.fingerprint import fingerprint
@@ -141,3 +142,43 @@ def test_a_fingerprint_follows_objects_and_survives_awkward_ones():
     assert fingerprint(lambda: held) == before
     held.table.loc[1, "g"] = "z"
     assert fingerprint(lambda: held) != before
+
+
+class Settings:
+    """Raises KeyError, and not AttributeError, for a name that it lacks."""
+
+    def __init__(self, **values):
+        self.values = values
+
+    def __getattr__(self, name):
+        return vars(self)["values"][name]
+
+
+def chain_of(length, factor):
+    link = None
+    for _ in range(length):
+        link = SimpleNamespace(factor=factor, rest=link)
+    return link
+
+
+HOLDERS = {
+    "attributes from a dict": lambda factor: Settings(factor=factor),
+    "long chain": partial(chain_of, 2000),
+    "series": lambda factor: pd.Series({"factor": factor}),
+    "class": lambda factor: type("Config", (), {"factor": factor}),
+    "slots": lambda factor: make_dataclass("Config", ["factor"], slots=True)(factor),
+    "with a model": lambda factor: SimpleNamespace(factor=factor, model=bj.models.normal()),
+    "with a distribution": lambda factor: SimpleNamespace(factor=factor, law=stats.norm(0, 2)),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS.values(), ids=HOLDERS)
+def test_a_fingerprint_depends_on_what_an_object_holds_and_nothing_else(holder):
+    first, again, other = (fingerprint(holder(factor)) for factor in (2, 2, 3))
+    assert first == again != other
+
+
+def test_an_attribute_is_not_taken_for_the_global_of_the_same_name(monkeypatch):
+    before = fingerprint(lambda evidence: evidence.FACTOR)
+    monkeypatch.setitem(globals(), "FACTOR", 9.0)
+    assert fingerprint(lambda evidence: evidence.FACTOR) == before

@@ -15,8 +15,10 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import resolve_name
+from itertools import chain
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -29,6 +31,8 @@ _LIBRARIES = (
     f"{Path(__file__).parents[1]}{os.sep}",
     "<frozen ",
 )
+# Python's stack would not hold a long chain of objects, so what lies deeper is left out.
+_DEEPEST = 60
 
 
 def fingerprint(value: object) -> str:
@@ -59,6 +63,7 @@ class _Walk:
     def __init__(self) -> None:
         # Holding each object keeps its id from being used again.
         self.seen: dict[tuple[int, tuple[str, ...]], tuple[object, str]] = {}
+        self.depth = 0
 
     def describe(self, value: object, names: tuple[str, ...] = ()) -> object:
         """`names` are those in the function that holds the value: all that it reads of a module."""
@@ -67,7 +72,9 @@ class _Walk:
         key = id(value), names if isinstance(value, ModuleType) else ()
         if key not in self.seen:
             self.seen[key] = value, "a circular reference"
-            parts = repr(self._parts(value, names))
+            self.depth += 1
+            parts = repr(self._parts(value, names) if self.depth < _DEEPEST else None)
+            self.depth -= 1
             self.seen[key] = value, hashlib.sha256(parts.encode()).hexdigest()
         return self.seen[key][1]
 
@@ -83,7 +90,7 @@ class _Walk:
                 return [self.describe(type(value)), *map(self.describe, value)]
             case set() | frozenset():
                 return sorted(str(self.describe(item)) for item in value)
-            case dict():
+            case dict() if type(value) is dict:
                 return [(self.describe(k), self.describe(v, names)) for k, v in [*value.items()]]
             case CodeType():
                 return value.co_code, value.co_names, self.describe(value.co_consts)
@@ -93,6 +100,8 @@ class _Walk:
                 return value.__qualname__, self.describe(getattr(value, "__wrapped__", None))
             case ModuleType() | type():
                 return value.__name__, self.describe(_users_attributes(value, names), names)
+            case MethodType() | staticmethod() | classmethod():
+                return self.describe((value.__func__, getattr(value, "__self__", None)))
             case property():
                 return self.describe(value.fget)
             case partial():
@@ -100,21 +109,26 @@ class _Walk:
         return self._object(value)
 
     def _function(self, function: FunctionType) -> object:
-        names, scope = _names(function.__code__), function.__globals__
-        read = {name: scope[name] for name in names if name in scope} | dict(_imports(function))
+        uses, scope = _uses(function.__code__), function.__globals__
+        read = {name: scope[name] for name in uses.globals if name in scope}
+        for name in uses.imports:
+            with suppress(ImportError):
+                read[f"import {name}"] = import_module(resolve_name(name, scope.get("__package__")))
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, cell in cells:
             with suppress(ValueError):  # not yet assigned
                 read[f"{name} in closure"] = cell.cell_contents
         own = function.__code__, function.__defaults__, function.__kwdefaults__, vars(function)
-        return self.describe(own), self.describe(read, names)
+        return self.describe(own), self.describe(read, uses.names)
 
     def _object(self, value: object) -> object:
         """An object is what pickling would keep of it, which leaves out its caches."""
-        if wrapped := _attributes(value).get("__wrapped__", getattr(value, "__func__", None)):
-            # A method, or the work of a decorator such as `jit`, `cache` or `custom_jvp`.
-            held = [it for it in _attributes(value).values() if isinstance(it, FunctionType)]
-            return self.describe((wrapped, held, getattr(value, "__self__", None)))
+        held = _attributes(value)
+        if "__wrapped__" in held:  # by a decorator, such as `jit`, `cache` or `custom_jvp`
+            functions = [it for it in held.values() if isinstance(it, FunctionType)]
+            return self.describe((held["__wrapped__"], functions))
+        if is_ours(type(value)):  # a model pickles to bytes, which hide its functions
+            return self.describe(held)
         try:
             reduced = value.__reduce_ex__(4)
         except Exception:  # an open file, a lock, or whatever else refuses to be pickled
@@ -150,30 +164,21 @@ def _is_users(module: ModuleType | None) -> bool:
     return module is None or module.__name__ == "__main__" or not all(map(is_library, places))  # type: ignore[call-overload]
 
 
-@lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[str, ...]:
-    """The globals and attributes that code may read, itself or in the functions that it defines."""
-    inner = [name for it in code.co_consts if isinstance(it, CodeType) for name in _names(it)]
-    return tuple(dict.fromkeys([*code.co_names, *inner]))
+class _Uses(NamedTuple):
+    """What code refers to, itself or in the functions that it defines."""
 
-
-def _imports(function: FunctionType) -> Iterator[tuple[str, ModuleType]]:
-    """The modules that a function imports as it runs."""
-    for name in _imported_names(function.__code__):
-        with suppress(ImportError):
-            absolute = resolve_name(name, function.__globals__.get("__package__"))
-            yield f"import {name}", import_module(absolute)
+    names: tuple[str, ...]  # of globals and attributes alike
+    globals: tuple[str, ...]
+    imports: tuple[str, ...]
 
 
 @lru_cache(maxsize=1024)
-def _imported_names(code: CodeType) -> list[str]:
+def _uses(code: CodeType) -> _Uses:
     steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    loaded = [step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     # Two steps before an import, Python loads the number of its leading dots.
-    own = [
-        "." * dots.argval + step.argval
-        for dots, step in zip(steps, steps[2:], strict=False)
-        if step.opname == "IMPORT_NAME"
-    ]
-    return own + [
-        n for it in code.co_consts if isinstance(it, CodeType) for n in _imported_names(it)
-    ]
+    pairs = zip(steps, steps[2:], strict=False)
+    imported = ["." * dots.argval + it.argval for dots, it in pairs if it.opname == "IMPORT_NAME"]
+    inner = [_uses(it) for it in code.co_consts if isinstance(it, CodeType)]
+    together = zip((code.co_names, loaded, imported), *inner, strict=True)
+    return _Uses(*(tuple(dict.fromkeys(chain(*lists))) for lists in together))
