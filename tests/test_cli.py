@@ -90,8 +90,8 @@ def test_sets_of_fossil_models():
     assert list(specs.candidates(["paleo"])) == ["stasis", "urw", "grw"]
     every = specs.candidates(["paleo.all:pool=false, minb=5"])
     assert len(every) == 10
-    assert every["ou"].arguments == {"pool": False}
-    assert every["punctuation"].arguments == {"pool": False, "minb": 5}
+    assert every["ou"].model.label == models.paleo.ou(pool=False).label
+    assert every["punctuation"].model.label == models.paleo.punctuation(pool=False, minb=5).label
 
 
 def test_negligible_intervals():

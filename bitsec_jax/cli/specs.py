@@ -23,11 +23,10 @@ _WORDS = {"true": True, "false": False, "none": None}
 
 @dataclass(frozen=True)
 class Candidate:
-    """A model, with the family and the arguments that built it."""
+    """A model, with the family that built it."""
 
     model: "Model"
     family: str
-    arguments: dict[str, Any]
 
     @property
     def is_fossil(self) -> bool:
@@ -120,7 +119,7 @@ def _build(family: str, text: str, of_set: set[str]) -> Candidate:
         for name, given in written.items()
         if name in parameters or name not in of_set
     }
-    return Candidate(constructor(family)(**arguments), family, arguments)
+    return Candidate(constructor(family)(**arguments), family)
 
 
 def _arguments(text: str, order: list[str], family: str) -> dict[str, str]:
