@@ -12,6 +12,7 @@ from jax import Array
 from bitsec_jax.model import Design, Params
 from bitsec_jax.models import predictor
 from bitsec_jax.models.distributions import binomial, gamma, negative_binomial
+from bitsec_jax.models.regression.glm_restarts import highest_peak
 from bitsec_jax.models.regression.links import LINKS, Curve, Link, limits
 from bitsec_jax.numerics import counts, frequencies, newton
 from bitsec_jax.numerics.elementary import exp, log, polynomial
@@ -63,7 +64,8 @@ def fit(y: Array, design: Design) -> Params | tuple[Params, Array]:
 def _fit_coefficients(
     terms: Callable[..., Curve], y: Array, design: Design
 ) -> tuple[Params, Array]:
-    coef, maximum = _climb(partial(_expand, terms, y, design), _start(y, design), design)
+    climb = partial(_climb, partial(_expand, terms, y, design), design=design)
+    coef, maximum = highest_peak(climb, _start(y, design), y, design)
     return {"coef": jnp.where(jnp.isnan(maximum), jnp.nan, coef)}, maximum
 
 
@@ -190,15 +192,20 @@ def _fit_negative_binomial(y: Array, design: Design) -> Params | tuple[Params, A
     unit = jnp.maximum(y.mean(), 1 / design.n)
     guess = total(((y - mean) / (mean + 1)) ** 2) / design.n * (1 + 40 / design.n)
     free, over_sample = np.full(len(start), np.inf), frequencies.summation(y)
-    x, maximum = _climb(
-        partial(_expand_jointly, y, over_sample, unit, design),
-        jnp.append(start if design.options.limited else poisson, jnp.log1p(guess * unit)),
-        design,
-        bounds=(np.append(-free, 0), np.inf),
-        reach=np.append(free, 2),
-    )
-    # Comparisons with NaN are false, so a failure of the search stays one.
     at_poisson = -total(counts.divergence(y, mean))
+    # Where large counts make Poisson a peak and its deviance still hints at overdispersion, a
+    # long step could pass over a second peak.
+    two_peaks = (total((y - mean) ** 2 - y) < 0) & (-2 * at_poisson > design.n)
+    climb = partial(
+        _climb,
+        partial(_expand_jointly, y, over_sample, unit, design),
+        design=design,
+        bounds=(np.append(-free, 0), np.inf),
+        reach=jnp.append(free, jnp.where(two_peaks, 0.3, 2)),
+    )
+    first = jnp.append(start if design.options.limited else poisson, jnp.log1p(guess * unit))
+    x, maximum = highest_peak(climb, first, y, design)
+    # Comparisons with NaN are false, so a failure of the search stays one.
     plain = at_poisson > maximum - 1e-7
     dispersion = jnp.where(
         jnp.isnan(maximum), jnp.nan, negative_binomial.dispersion_at(x[-1], unit)
