@@ -5,6 +5,7 @@ A process that met a few hundred lengths would run out of memory, or of the 65,5
 Linux allows it. So what is called from the host with arrays that grow with n uses `compiled`.
 """
 
+import gc
 import itertools
 import threading
 from collections import Counter, deque
@@ -27,10 +28,12 @@ _R = TypeVar("_R")
 
 # Programs are weighed in fused loops. On a CPU each takes three memory maps and this many bytes.
 _BYTES_PER_LOOP = 170_000
-MOST_LOOPS = 7_000
+MOST_LOOPS = 6_000
 MOST_LOOPS_IN_USE = 18_000  # where one set of candidates needs more than that
-MOST_STRAYS = 500
+MOST_LITTER = 2_000  # dropped programs, whose traces JAX still holds, and strays
+_LOOPS_PER_STRAY = 6
 
+_JITTED = type(jax.jit(abs))
 _NUMBERS = {bool, int, float, complex}
 
 # Whether JAX is working for us on this thread, and not for the caller.
@@ -51,7 +54,7 @@ class _Store:
         self.clock = itertools.count(1)
         self.beginnings = deque([0], maxlen=2)
         self.dropped: Counter[Hashable] = Counter()  # since the last beginning
-        self.strays = 0
+        self.litter = 0
         self.lock = threading.Lock()
 
     def entry(self, key: tuple[object, ...]) -> _Program:
@@ -63,21 +66,22 @@ class _Store:
                 )
             return self.programs.setdefault(key, _Program(used=next(self.clock)))
 
-    def trim(self) -> None:
-        """Drop the least recently used programs, until the rest are within the limit."""
+    def trim(self) -> int:
+        """Drop the least recently used programs that are over the limit. Return their loops."""
         with self.lock:
-            loops = sum(program.loops for program in self.programs.values())
+            loops = before = sum(program.loops for program in self.programs.values())
             for key, program in sorted(self.programs.items(), key=lambda item: item[1].used):
                 in_use = program.used > self.beginnings[0]
                 if loops <= (MOST_LOOPS_IN_USE if in_use else MOST_LOOPS):
                     break
                 loops -= self.programs.pop(key).loops
                 self.dropped[key] += 1
+            return before - loops
 
     def cache_clear(self) -> None:
         """`jax.clear_caches` calls this."""
         with self.lock:
-            self.programs, self.strays = {}, 0
+            self.programs, self.litter = {}, 0
 
 
 _store = _Store()
@@ -129,7 +133,7 @@ class _Compiled(Generic[_R]):
             with program.compiling:
                 if program.run is None:
                     program.run, program.loops = _compile(self._flat(setting, structure), leaves)
-                    _store.trim()
+                    _add_litter(_store.trim())
         return program.run(*leaves)  # type: ignore[return-value]
 
     def _flat(self, setting: object, structure: PyTreeDef) -> Callable[..., object]:
@@ -197,15 +201,25 @@ def _check_room(program: jax.stages.Compiled) -> None:
         raise memory.too_large("One step", needed, free, "Use fewer observations.")
 
 
-def _count_strays(event: str, duration_secs: float, **details: str | int) -> None:
-    """Bound what else our calls compile, such as single operations outside any `jit`.
+def _add_litter(loops: int) -> None:
+    """Now and then, empty the `jit` functions of JAX and of this package, but not the caller's.
 
-    JAX keeps those among the caller's, so as a last resort everything goes.
+    Even `jnp.where` keeps a trace for each shape that it meets inside a program, without limit.
     """
+    with _store.lock:
+        _store.litter += loops
+        if _store.litter <= MOST_LITTER:
+            return
+        _store.litter = 0
+    for function in [it for it in gc.get_objects() if type(it) is _JITTED]:
+        if str(vars(function).get("__module__")).partition(".")[0] in ("jax", "bitsec_jax"):
+            function.clear_cache()
+
+
+def _count_strays(event: str, duration_secs: float, **details: str | int) -> None:
+    """Count what else our calls compile, such as a single operation outside any program."""
     if event == "/jax/core/compile/backend_compile_duration" and OUR_CALL.get():
-        _store.strays += 1
-        if _store.strays > MOST_STRAYS:
-            jax.clear_caches()
+        _add_litter(_LOOPS_PER_STRAY)
 
 
 jax.monitoring.register_event_duration_secs_listener(_count_strays)
