@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import psutil
 from jax.sharding import Mesh
 
-from bitsec_jax.engine import cores
+from bitsec_jax.engine import cores, footprints
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Model
-from bitsec_jax.numerics import programs
+from bitsec_jax.numerics import memory, programs
 from bitsec_jax.numerics.device import on_cpu
 
 _CPU_NUMBERS = 2**18
@@ -47,7 +46,14 @@ class Layout(NamedTuple):
 
 def footprint(models: Sequence[Model]) -> int:
     """The numbers that one data set occupies while it is fitted."""
-    return max(max(model.design.n, model.workspace, int(model.k), 2) for model in models)
+    return footprints.footprint(models).fitting
+
+
+def place(models: Sequence[Model]) -> list[Model]:
+    """The models, with copies of their arrays on the device."""
+    needed = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(list(models)))
+    memory.require("The models' designs", needed, memory.FEWER_MODELS, memory.free_on_device())
+    return jax.block_until_ready(jax.device_put(list(models)))  # or `plan` would not count them
 
 
 def plan(
@@ -57,36 +63,57 @@ def plan(
 
     Each score takes `draws` evaluations of a model. With `spread` there are many trials, which
     are spread over the devices. Without it there is one, whose replicates must fill the cores.
+    Where memory is short, blocks shrink and then threads go, so no refusal depends on the cores.
     """
     _keep_heap()
-    programs.begin()
-    numbers = footprint(models)
+    sizes, on_host = footprints.footprint(models), memory.free_on_host()
+    on_device = memory.free_on_device() or on_host
+    programs.begin(on_host)
     devices = jax.local_devices() if spread else jax.local_devices()[:1]
-    threads, blocks = cores.count() if len(devices) == 1 else 1, 1
+    room, threads = _room(sizes, on_device, cores.count() if len(devices) == 1 else 1)
+    most_trials = _most_trials(len(models), replicates, on_host)
+    if batch and batch > (limit := min(room * len(devices), most_trials)):
+        raise InputError(
+            f"A batch of {batch:,} trials does not fit in the {memory.size(on_device)} that are "
+            f"free: the limit for these models is {limit:,}. Lower batch, or leave it out."
+        )
+    blocks = 1
     if not on_cpu():
         threads = min(threads, _GPU_THREADS)
     elif not spread:
-        threads, blocks = _sharing(models, replicates * numbers * draws, threads)
-    on_host, on_device = _free_memory()
-    # A power of two, so that small changes in free memory compile nothing anew.
-    room = _power_of_two(on_device // _BYTES_PER_NUMBER // numbers // threads)
-    size = max(min(_cpu_size(models) if on_cpu() else _gpu_size(numbers, draws), room), 1)
-    width = math.ceil(replicates / max(blocks, math.ceil(replicates / size)))
-    each = math.ceil(batch / len(devices)) if batch else _power_of_two(size // width)
-    if each * width > room:
-        raise InputError(
-            f"A batch of {each * len(devices):,} trials does not fit in the "
-            f"{on_device / 1e9:.1f} GB that are free: the limit for these models is "
-            f"{room // width * len(devices):,}. Lower batch or n."
-        )
-    held = _BYTES_PER_SCORE * len(models) * each * len(devices)
-    if replicates > width and held * replicates > on_host:
-        raise InputError(
-            f"{replicates:,} replicates of {len(models)} models do not fit in memory: the limit "
-            f"here is {on_host // held:,}."
-        )
+        threads, blocks = _sharing(models, replicates * sizes.fitting * draws, threads)
+    suited = _cpu_size(models, sizes.fitting) if on_cpu() else _gpu_size(sizes.fitting, draws)
+    size = max(min(suited, _power_of_two(room // threads)), 1)
+    each = math.ceil((batch or 1) / len(devices))  # trials on each device
+    width = math.ceil(replicates / max(blocks, math.ceil(replicates / min(size, room // each))))
+    if not batch:
+        each = _power_of_two(max(min(size // width, most_trials // len(devices)), 1))
+    trials = each * len(devices)
+    threads = min(threads, room // (each * width))
+    if spread:  # each thread keeps the scores of trials of its own
+        threads = max(min(threads, most_trials // trials), 1)
     mesh = Mesh(np.array(devices), ("trials",)) if len(devices) > 1 else None
-    return Layout(each * len(devices), width, mesh, threads)
+    return Layout(trials, width, mesh, threads)
+
+
+def _room(sizes: footprints.Footprint, free: int, threads: int) -> tuple[int, int]:
+    """How many data sets fit at once, and on how many of the threads."""
+    # A traced array may need few temporaries or many: `programs` checks once it is compiled.
+    least = max(_BYTES_PER_NUMBER * sizes.declared, 8 * sizes.most, 8 * sizes.shared)
+    memory.require("Fitting one data set", least, memory.FEWER_ROWS, free)
+    # A power of two, so that small changes in free memory compile nothing anew.
+    room = max(_power_of_two(free // (_BYTES_PER_NUMBER * sizes.most)), 1)
+    return room, max(min(threads, room, free // (_BYTES_PER_NUMBER * sizes.shared + 1)), 1)
+
+
+def _most_trials(models: int, replicates: int, free: int) -> int:
+    """The trials whose scores the host can keep at once."""
+    each = _BYTES_PER_SCORE * models
+    if each * replicates > free:
+        cure = f"Lower replicates to {free // each * 9 // 10:,} at most, or give fewer models."
+        what = f"{replicates:,} replicates of {models} models"
+        raise memory.too_large(what, each * replicates, free, cure)
+    return _power_of_two(free // (each * replicates))
 
 
 def _are_summaries(models: Sequence[Model]) -> bool:
@@ -101,9 +128,8 @@ def _sharing(models: Sequence[Model], work: int, threads: int) -> tuple[int, int
     return threads, min(threads, work // _LEAST_TO_SHARE)
 
 
-def _cpu_size(models: Sequence[Model]) -> int:
+def _cpu_size(models: Sequence[Model], numbers: int) -> int:
     """Data sets that stay in the cache; or enough to be worth reading a large design for."""
-    numbers = footprint(models)
     if _are_summaries(models):  # a few models' statistics must be many to be worth a dispatch
         return min(_CPU_NUMBERS * max(4 // len(models), 1) // numbers, _CPU_MOST_STATISTICS)
     largest = max(map(np.size, jax.tree.leaves([model.design for model in models])), default=0)
@@ -114,12 +140,6 @@ def _cpu_size(models: Sequence[Model]) -> int:
 def _gpu_size(numbers: int, draws: int) -> int:
     """Data sets that outweigh a dispatch. A small study pays for them all, so no more."""
     return _GPU_NUMBERS // numbers // min(draws, 8)
-
-
-def _free_memory() -> tuple[int, int]:
-    """Bytes free on the host, and on the first device."""
-    host, device = psutil.virtual_memory().available, jax.local_devices()[0].memory_stats() or {}
-    return host, device["bytes_limit"] - device["bytes_in_use"] if "bytes_limit" in device else host
 
 
 @cache

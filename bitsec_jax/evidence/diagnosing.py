@@ -11,7 +11,7 @@ from jax import Array
 from jax.scipy.special import ndtri
 
 from bitsec_jax.engine.averaging import Budget, accumulate
-from bitsec_jax.engine.bootstrap import Block, Source
+from bitsec_jax.engine.bootstrap import Block, Source, Stage
 from bitsec_jax.engine.contest import derive
 from bitsec_jax.engine.kernels import kernel, replicate_keys
 from bitsec_jax.engine.precision import in_float64
@@ -26,6 +26,7 @@ _CHECKS = "independence", "constant_variance", "distribution", "random_effects"
 _MOST_DIRECTIONS = 20
 _MOST_LAGS = 4
 _DRAWS_FOR_MEDIANS = 400
+_VALUES_FOR_MEDIANS = 2**22  # long data sets get fewer draws
 _DRAWS_FOR_RANKS = 99
 
 
@@ -41,8 +42,7 @@ def diagnose(
     problem, evidence, notes = gather(y, {"model": model}, data, replicates, seed, whole_data=True)
     contest, stage = evidence.contest, evidence.ledger.second
     estimate, keys = evidence.trials.estimates[0], derive(evidence.trials.keys, 4)
-    first_block = np.asarray(stage.simulate(Source(0, estimate), 0))[0, :_DRAWS_FOR_MEDIANS]
-    fitted = np.median(first_block, axis=0)
+    fitted = _medians(stage, Source(0, estimate), len(problem.y))
     shared = contest.placed[0], _directions(problem.table, fitted)
 
     def measure(y: Any, params: Params, first: int = 0) -> tuple[Any, dict[str, Any]]:
@@ -66,6 +66,13 @@ def diagnose(
         failed=int(np.isnan(simulated["distribution"]).sum()),
         notes=tuple(note.removeprefix("model: ") for note in notes),
     )
+
+
+def _medians(stage: Stage, source: Source, n: int) -> np.ndarray:
+    """Each observation's median in the first replicates, however many blocks they take."""
+    count = min(_DRAWS_FOR_MEDIANS, max(_VALUES_FOR_MEDIANS // n, 1), stage.replicates)
+    blocks = [stage.simulate(source, first) for first in stage.firsts if first < count]
+    return np.median(np.concatenate([np.asarray(block)[0] for block in blocks])[:count], axis=0)
 
 
 def _directions(table: pd.DataFrame, fitted: np.ndarray) -> np.ndarray:

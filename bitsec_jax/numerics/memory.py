@@ -9,6 +9,9 @@ import psutil
 
 from bitsec_jax.errors import InputError
 
+FEWER_ROWS = "Use fewer observations, or a machine with more memory."
+FEWER_MODELS = "Use fewer observations, terms or models, or a machine with more memory."
+
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 _NO_LIMIT = 2**62  # version 1 writes a number just under 2**63
@@ -47,13 +50,19 @@ def free_on_device() -> int | None:
     return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else None
 
 
+def require(what: str, needed: int, cure: str, free: int | None = None) -> None:
+    """Refuse what needs more bytes than are `free`, which by default are the host's."""
+    if needed > (free := free_on_host() if free is None else free):
+        raise too_large(what, needed, free, cure)
+
+
 def too_large(what: str, needed: int, free: int, cure: str) -> InputError:
     return InputError(
-        f"{what} would take about {_size(needed)} of memory, and {_size(free)} is free. {cure}"
+        f"{what} would take about {size(needed)} of memory, and {size(free)} is free. {cure}"
     )
 
 
-def _size(count: int) -> str:
+def size(count: int) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 
 

@@ -16,7 +16,6 @@ from functools import cache, update_wrapper
 from typing import Generic, TypeVar
 
 import jax
-import psutil
 from jax.extend.backend import register_backend_cache
 from jax.sharding import NamedSharding
 from jax.tree_util import PyTreeDef
@@ -55,6 +54,7 @@ class _Store:
         self.beginnings = deque([0], maxlen=2)
         self.dropped: Counter[Hashable] = Counter()  # since the last beginning
         self.litter = 0
+        self.free = 0  # bytes on the host, at the last beginning
         self.lock = threading.Lock()
 
     def entry(self, key: tuple[object, ...]) -> _Program:
@@ -62,7 +62,7 @@ class _Store:
             if self.dropped[key] > 2:  # it would be compiled again for every block of replicates
                 raise InputError(
                     "These candidates compile to more code than one process can hold. Give fewer "
-                    "at a time, or give your own models a fit function, which compiles to less."
+                    "candidates, or in a study fewer sizes, at a time."
                 )
             return self.programs.setdefault(key, _Program(used=next(self.clock)))
 
@@ -88,11 +88,12 @@ _store = _Store()
 register_backend_cache(_store, "bitsec_jax")
 
 
-def begin() -> None:
+def begin(free: int) -> None:
     """Mark the start of work on a set of candidates. It and the set before count as in use."""
     with _store.lock:
         _store.beginnings.append(next(_store.clock))
         _store.dropped.clear()
+        _store.free = free
 
 
 def compiled(
@@ -196,9 +197,9 @@ def _check_room(program: jax.stages.Compiled) -> None:
     if sizes is None or memory.free_on_device() is not None:
         return
     needed = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
-    # What our other threads hold just now is no reason to refuse.
-    if needed > (free := memory.free_on_host()) + psutil.Process().memory_info().rss:
-        raise memory.too_large("One step", needed, free, "Use fewer observations.")
+    # What our other programs hold just now is no reason to refuse.
+    free = max(_store.free, memory.free_on_host())
+    memory.require("Computing these models", needed, memory.FEWER_ROWS, free)
 
 
 def _add_litter(loops: int) -> None:
@@ -213,7 +214,7 @@ def _add_litter(loops: int) -> None:
         _store.litter = 0
     for function in [it for it in gc.get_objects() if type(it) is _JITTED]:
         if str(vars(function).get("__module__")).partition(".")[0] in ("jax", "bitsec_jax"):
-            function.clear_cache()
+            function.clear_cache()  # type: ignore[attr-defined]
 
 
 def _count_strays(event: str, duration_secs: float, **details: str | int) -> None:
