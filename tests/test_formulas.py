@@ -185,6 +185,11 @@ def test_a_dot_is_every_other_column():
     assert bound.columns == ("x", "g")
 
 
+def test_a_dot_that_takes_in_the_names_of_the_rows():
+    with pytest.raises(bj.InputError, match=r"write \. - name"):
+        loglik(".", name=list("abcdefghijkl"))
+
+
 def test_the_columns_read_and_their_uses():
     model, names = models.mixed(". + C(h):pi + C(z)", "g"), ["y", "z", "g", "pi", "h"]
     assert set(columns_read(model, names, "y")) == {"z", "g", "pi", "h"}

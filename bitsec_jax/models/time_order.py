@@ -66,7 +66,10 @@ def _suspected_fault(table: pd.DataFrame) -> str | None:
         suspects += [column for column in columns if _looks_like_clock(column, 0.005)]
     for column in suspects:
         if fault := _fault(column):
-            return f"{fault} If {column.name} is not the time, name the column that is, with time=."
+            return (
+                f"{fault} If {column.name} is only a covariate, give time= a column of the times, "
+                "or of row numbers."
+            )
     return None
 
 

@@ -97,6 +97,12 @@ def _check_size(terms: Sequence[Term], evaluated: Mapping[Factor, _Evaluated], n
     widest = max(alone, key=alone.__getitem__)
     columns = max(together, alone[widest])
     limit = min(MOST_COLUMNS, max(_NARROW, MOST_CELLS // n))
+    if columns > n and len(widest) == 1 and alone[widest] == n:
+        name = _label(widest)
+        raise InputError(
+            f"{name} has a level for each of the {n:,} rows, which leaves the other terms nothing "
+            f"to explain. Leave it out; beside a dot, write . - {name}."
+        )
     if columns <= limit:
         return
     cure = "Use fewer terms."
