@@ -24,6 +24,8 @@ _GPU_THREADS = 4  # which keep it busy while one of them counts, or waits to hea
 _LEAST_TO_SHARE = 2**16  # numbers that are worth handing to another thread
 # Bytes in use for each number in a block, allowing for a fit's temporaries.
 _BYTES_PER_NUMBER = 8 * 32
+# The same for a user's largest array. The gradient of a Cholesky factor was measured at 8 * 54.
+_BYTES_PER_TRACED = 8 * 64
 # Bytes kept on the host for each model and replicate, over all the values that `strict` tries.
 _BYTES_PER_SCORE = 8 * 16
 
@@ -101,8 +103,9 @@ def _room(sizes: footprints.Footprint, free: int, threads: int) -> tuple[int, in
     # A traced array may need few temporaries or many: `programs` checks once it is compiled.
     least = max(_BYTES_PER_NUMBER * sizes.declared, 8 * sizes.most, 8 * sizes.shared)
     memory.require("Fitting one data set", least, memory.FEWER_ROWS, free)
+    each = sizes.most * (_BYTES_PER_TRACED if sizes.most > sizes.declared else _BYTES_PER_NUMBER)
     # A power of two, so that small changes in free memory compile nothing anew.
-    room = max(_power_of_two(free // (_BYTES_PER_NUMBER * sizes.most)), 1)
+    room = max(_power_of_two(free // each), 1)
     return room, max(min(threads, room, free // (_BYTES_PER_NUMBER * sizes.shared + 1)), 1)
 
 

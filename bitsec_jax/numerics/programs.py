@@ -196,7 +196,8 @@ def _check_room(program: jax.stages.Compiled) -> None:
     sizes = program.memory_analysis()
     if sizes is None or memory.free_on_device() is not None:
         return
-    needed = sizes.temp_size_in_bytes + sizes.output_size_in_bytes
+    # Half as much again, because XLA does not count what LAPACK and its other libraries take.
+    needed = sizes.temp_size_in_bytes * 3 // 2 + sizes.output_size_in_bytes
     # What our other programs hold just now is no reason to refuse.
     free = max(_store.free, memory.free_on_host())
     memory.require("Computing these models", needed, memory.FEWER_ROWS, free)
