@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from bitsec_jax.display.verdict import assignments, percent
+from bitsec_jax.display.verdict import percent
 from bitsec_jax.errors import listing
 from bitsec_jax.evidence.results import CrossFit, Diagnosis, LikelihoodRatio, Vuong, Williams
+from bitsec_jax.selection.results import assignments
 from bitsec_jax.studies.results import Audit, Confusion, SampleSize, Study
 
 # For the tests that take no alpha.

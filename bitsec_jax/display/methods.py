@@ -33,6 +33,8 @@ def methods(result: Selection, diagnosis: Diagnosis | None = None) -> str:
         *([f"We assumed that {listing(verdict.negligible(result))}."] if result.negligible else []),
         _outcome(result),
     ]
+    if result.rounding:
+        said.append(f"Simulated data were rounded like the observed data, to {result.rounding}.")
     if result.failed:
         said.append(
             f"A fit failed in {result.failed:,} of {result.simulated:,} simulated data sets; "

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bitsec_jax.display import conclusions, verdict
+from bitsec_jax.display import conclusions
 from bitsec_jax.display.html import TEMPLATES
 from bitsec_jax.display.methods import CITATION, methods
 from bitsec_jax.display.plots import plot
 from bitsec_jax.display.plots.fits import SERIES
 from bitsec_jax.display.summary import summary
 from bitsec_jax.evidence.results import Diagnosis
-from bitsec_jax.selection.results import Selection
+from bitsec_jax.selection.results import Selection, assignments
 
 
 class Picture(NamedTuple):
@@ -45,7 +45,7 @@ def write_report(result: Selection, diagnosis: Diagnosis | None, path: str | Pat
 def _estimates(result: Selection) -> pd.DataFrame:
     columns = {
         "definition": {name: repr(model) for name, model in result.problem.models.items()},
-        "parameters": {name: verdict.assignments(own) for name, own in result.params.items()},
+        "parameters": {name: assignments(own) for name, own in result.params.items()},
     }
     return pd.DataFrame(columns).rename_axis("model")
 

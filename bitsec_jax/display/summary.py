@@ -7,7 +7,7 @@ import pandas as pd
 
 from bitsec_jax.display import conclusions, verdict
 from bitsec_jax.evidence.results import CrossFit, Diagnosis, LikelihoodRatio, Vuong, Williams
-from bitsec_jax.selection.results import Comparison, Fit, Selection
+from bitsec_jax.selection.results import Comparison, Fit, Selection, assignments
 from bitsec_jax.studies.results import Audit, Confusion, Regions, SampleSize, Simulation, Study
 
 _SETTINGS = "n", "alpha", "rule", "criterion"
@@ -116,7 +116,7 @@ def _(result: Regions) -> Summary:
     criterion = verdict.criterion_name(result.record["criterion"][0])
     heading = f"Mean estimates of {result.truth}: {criterion}, {result.record['trials']:,} trials"
     said = (
-        f"The truth has {verdict.assignments(result.params)}. Each row averages the data sets in "
+        f"The truth has {assignments(result.params)}. Each row averages the data sets in "
         "which one model scored best. Looking only at those biases the estimates, and the "
         "correction aims to undo that."
     )

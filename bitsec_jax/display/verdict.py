@@ -1,10 +1,5 @@
 """A selection's verdict, in words that a reader with no statistics can act on."""
 
-from collections.abc import Mapping
-from typing import Any
-
-import numpy as np
-
 from bitsec_jax.errors import listing
 from bitsec_jax.selection.results import Selection
 
@@ -19,15 +14,6 @@ def criterion_name(name: str) -> str:
 
 def percent(share: float) -> str:
     return f"{share:.1%}"
-
-
-def assignments(params: Mapping[str, Any]) -> str:
-    """Parameters as "mean = 1.2, sd = 0.4"."""
-    digits: Any = {"all": "{:.4g}".format}
-    return ", ".join(
-        f"{name} = {np.array2string(np.asarray(value), formatter=digits, threshold=20)}"
-        for name, value in params.items()
-    )
 
 
 def status(result: Selection, name: str) -> str:

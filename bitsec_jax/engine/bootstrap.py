@@ -16,11 +16,15 @@ _NOISE_BYTES = 2**27
 
 
 class Source(NamedTuple):
-    """A model to simulate, at a value for every trial or, with `each`, for every replicate."""
+    """A model to simulate, at a value for every trial or, with `each`, for every replicate.
+
+    `needed` marks the trials that ask for it. The others in a block repeat a value of their own.
+    """
 
     model: int
     params: Params
     each: bool = False
+    needed: np.ndarray | bool = True
 
 
 class Block(NamedTuple):
@@ -62,37 +66,39 @@ class Stage:
             return parts
         blocks = len(self.firsts)
         return [
-            jax.tree.map(self._join, *parts[i : i + blocks]) for i in range(0, len(parts), blocks)
+            jax.tree.map(self.join, *parts[i : i + blocks]) for i in range(0, len(parts), blocks)
         ]
 
     def block(self, source: Source, first: int) -> Block:
         """One block of replicates. The last may run past their number."""
         y = self.simulate(source, first)
-        fits = self.contest.refit(y, self.trials.estimates, self.score_keys, self._from(first))
+        fits = self.contest.refit(y, self.trials.estimates, self.score_keys, self.numbered(first))
         return Block(source.model, first, y, fits)
 
-    def simulate(self, source: Source, first: int) -> Any:
-        model, params, each = source
+    def simulate(self, source: Source, first: int, rounded: bool = True) -> Any:
+        model, params, each, _ = source
         if each:
             block = first + np.arange(self.contest.layout.width)
             params = {name: np.take(v, block, axis=1, mode="clip") for name, v in params.items()}
-        return self.contest.simulate(model, self._noise(model, first), params, each)
+        y = self.contest.simulate(model, self._noise(model, first), params, each)
+        return self.contest.rounded(y) if rounded else y
 
     def _noise(self, model: int, first: int) -> Any:
         """Noise is kept for the next rival or value while there is room, and else drawn again."""
         kind = self.contest.models[model].noise, first
         if kind in self._drawn:
             return self._drawn[kind]
-        noise = self.contest.noise(model, self.noise_keys, self._from(first))
+        noise = self.contest.noise(model, self.noise_keys, self.numbered(first))
         if self._room > 0:
             self._drawn[kind] = noise
             self._room -= sum(values.nbytes for values in jax.tree.leaves(noise))
         return noise
 
-    def _from(self, first: int) -> np.ndarray:
+    def numbered(self, first: int) -> np.ndarray:
+        """The number of a block's first replicate, for each trial."""
         return np.full(len(self.noise_keys), first, np.uint32)
 
-    def _join(self, *parts: np.ndarray) -> np.ndarray:
+    def join(self, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, axis=1)[:, : self.replicates]
 
 

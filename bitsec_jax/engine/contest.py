@@ -16,9 +16,11 @@ from bitsec_jax.engine.criteria import Scorer
 from bitsec_jax.engine.kernels import Refit, Static
 from bitsec_jax.engine.parameters import where_finite
 from bitsec_jax.errors import InputError
-from bitsec_jax.model import Model, Params
+from bitsec_jax.model import Model, Params, Reduction, limits
+from bitsec_jax.numerics import rounding
 from bitsec_jax.numerics.device import on_cpu
 from bitsec_jax.numerics.random import threefry
+from bitsec_jax.numerics.rounding import Rounding
 
 
 def root_key(*seeds: int) -> np.ndarray:
@@ -86,18 +88,37 @@ class Trials(NamedTuple):
                 yield group[start:][:size]
 
 
-def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Any, Any, Any]:
-    """The models or their reduction, the summary of y that they fit, and their device copies."""
+def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Reduction, list[Model]]:
+    """The models' reduction, which may leave them as they are, and its copies on the device."""
     shortcut = None if whole_data else models[0].reduce
     shared = shortcut is not None and all(model.reduce is shortcut for model in models)
     reduction = shortcut(models) if shortcut and shared else None
-    reduced, summarise = reduction or (models, np.asarray)
-    return reduced, summarise, jax.device_put(list(reduced))
+    reduction = reduction or Reduction(models, np.asarray)
+    return reduction, jax.device_put(list(reduction.models))
 
 
 _remembered = lru_cache(maxsize=4)(_reduce)
 # Observations past which a design is too large to keep between calls.
 MOST_REMEMBERED = 20_000
+# Rounding shifts a Gaussian score by under sqrt(n) (step / sd)^2 / 12 of its standard error. While
+# that product is below this, the error rate moves by under 0.005, and sufficient statistics serve.
+_HARMLESS = 0.5
+
+
+def _rounding_for(models: Sequence[Model], reduction: Reduction, y: np.ndarray) -> Rounding | None:
+    """How replicates must be rounded to be like y."""
+    finest = reduction.spread(y) * (_HARMLESS / len(y) ** 0.5) ** 0.5 if reduction.spread else 0.0
+    found = rounding.rounding_of(y, finest)
+    if models[0].discrete:  # counts are whole already, but may be given in tens
+        return found if isinstance(found, rounding.Grid) and found.step > 1 else None
+    # Besides the supports: 0 and 1, where a logarithm or a logit of the response ends.
+    lows, highs = zip((0, 1), *(limits(model.support) for model in models), strict=True)
+    return found and rounding.within(found, y, lows, highs)
+
+
+@kernels.kernel
+def _rounded(recorded: Rounding, y: jax.Array) -> jax.Array:
+    return jnp.where(y == 0, 0, recorded.apply(y))  # a reduction may pad with zeros
 
 
 @dataclass(frozen=True)
@@ -110,6 +131,7 @@ class Contest:
     layout: batching.Layout
     summarise: Callable[[np.ndarray], Any]
     placed: Sequence[Model]  # the same models, with their arrays on the device
+    rounding: Rounding | None  # of every simulated data set
 
     @classmethod
     def of(
@@ -122,14 +144,22 @@ class Contest:
         batch: int | None = 1,
         spread: bool = False,
         whole_data: bool = False,
+        like: np.ndarray | Rounding | None = None,
     ) -> "Contest":
-        """Take the models' shortcut if they share one, and lay the work out."""
+        """Take the models' shortcut if they share one, and lay the work out.
+
+        Simulated data are rounded `like` the data that are given, or by a given rounding.
+        """
         reduce = _remembered if models[0].n <= MOST_REMEMBERED else _reduce
-        reduced, summarise, placed = reduce(tuple(models), whole_data)
+        reduction, placed = reduce(tuple(models), whole_data)
+        recorded = _rounding_for(models, reduction, like) if isinstance(like, np.ndarray) else like
+        if recorded and reduction.spread:
+            reduction, placed = reduce(tuple(models), True)
+        reduced = reduction.models
         layout = batching.plan(reduced, scorers[0].draws, replicates, batch, spread)
         if layout.mesh:
             placed = jax.device_put(placed, NamedSharding(layout.mesh, PartitionSpec()))
-        return cls(reduced, scorers, preference, layout, summarise, placed)
+        return cls(reduced, scorers, preference, layout, reduction.summarise, placed, recorded)
 
     def run(self, kernel: Callable[..., Any], shared: Any, *of_trials: Any) -> Any:
         return kernel(self.layout.mesh, shared, *of_trials)
@@ -146,7 +176,7 @@ class Contest:
     def generate(self, truth: int, params: Params, key: np.ndarray, rows: range) -> Trials:
         """Simulate and fit the trials with these indices, which must fit in one block."""
         noise = self.noise(truth, self.for_each_trial(derive(key, 0)[0]), self._firsts(rows.start))
-        y = self.simulate(truth, noise, self.for_each_trial(params))
+        y = self.rounded(self.simulate(truth, noise, self.for_each_trial(params)))
         return self._trials(y, key, rows.start, len(rows))
 
     def noise(self, source: int, words: np.ndarray, first: np.ndarray) -> Any:
@@ -159,14 +189,22 @@ class Contest:
     def simulate(self, source: int, noise: Any, params: Params, each: bool = False) -> Any:
         return self.run(kernels.simulate, (self.placed[source], Static(each)), noise, params)
 
+    def rounded(self, y: Any) -> Any:
+        return self.run(_rounded, self.rounding, y) if self.rounding else y
+
     def refit(
         self, y: Any, starts: Sequence[Params], words: np.ndarray, first: np.ndarray
     ) -> list[Refit]:
         def one(index: int) -> Refit:
-            shared = self.placed[index], self.scorers[index]
-            return self.run(kernels.refit, shared, y, starts[index], words, first)
+            return self.refit_one(index, y, starts[index], words, first)
 
         return cores.each(one, range(len(self.scorers)), self.layout.threads)
+
+    def refit_one(
+        self, index: int, y: Any, start: Params, words: np.ndarray, first: np.ndarray
+    ) -> Refit:
+        shared = self.placed[index], self.scorers[index]
+        return self.run(kernels.refit, shared, y, start, words, first)
 
     def prefer(self, fits: Sequence[Refit]) -> Any:
         """The best model in each replicate, or -1 where there is none."""
@@ -176,8 +214,6 @@ class Contest:
 
     def probes(self, index: int, params: Params) -> list[Params]:
         """The further values at which a family asks to be tried, for a block of trials."""
-        if self.models[index].probes is None:
-            return []
         return on_host(self.run(kernels.probes, self.placed[index], params))
 
     def named(self, index: int, params: Params) -> Params:

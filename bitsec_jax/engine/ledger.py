@@ -10,7 +10,6 @@ from bitsec_jax.engine.bootstrap import Block, Source, Stage
 from bitsec_jax.engine.contest import Contest, Trials
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.engine.memo import once
-from bitsec_jax.model import Params
 
 # A rival, and the name of the parameter values at which it is tried.
 Place = tuple[int, str]
@@ -36,6 +35,14 @@ class Sample(NamedTuple):
     best: Any
 
 
+class Failures(NamedTuple):
+    """For each trial, the replicates from one source in which a fit failed."""
+
+    stage: Stage
+    source: Source
+    counts: np.ndarray
+
+
 class Ledger:
     """For trials that share their best model. What is asked for together is drawn side by side."""
 
@@ -43,6 +50,7 @@ class Ledger:
         self.contest, self.trials, self.replicates = contest, trials, replicates
         self.best = int(trials.best[0])
         self.simulated, self.failed = np.zeros((2, len(trials.best)), int)
+        self.failures: list[Failures] = []
         self._explored: dict[int, Explored] = {}
         self._samples: dict[Place, list[Sample]] = {}
 
@@ -65,28 +73,31 @@ class Ledger:
 
         if new := [model for model in dict.fromkeys(models) if model not in self._explored]:
             sources = [Source(model, self.trials.estimates[model]) for model in new]
-            for model, explored in zip(new, self.first.gather(sources, keep), strict=True):
-                self.count(model, self.first.replicates, tallies.lost(explored.winner))
-                self._explored[model] = explored
+            for source, explored in zip(sources, self.first.gather(sources, keep), strict=True):
+                self.count(self.first, source, tallies.lost(explored.winner))
+                self._explored[source.model] = explored
         return [self._explored[model] for model in models]
 
     def samples(
-        self, places: Sequence[Place], values: Callable[[int, str], list[Params]]
+        self, places: Sequence[Place], values: Callable[[int, str], list[Source]]
     ) -> list[tuple[int, Sample]]:
         """Stage two: a sample, with its rival, for each of the `values` at each place."""
         if new := {place: values(*place) for place in places if place not in self._samples}:
-            drawn = iter(self.draw([Source(place[0], v) for place in new for v in new[place]]))
+            drawn = iter(self.draw([source for place in new for source in new[place]]))
             self._samples |= {place: [next(drawn) for _ in new[place]] for place in new}
         return [(place[0], sample) for place in places for sample in self._samples[place]]
 
     def draw(self, sources: Sequence[Source]) -> list[Sample]:
         samples = self.second.gather(sources, lambda it: Sample(*it.deltas(it.source, self.best)))
         for source, sample in zip(sources, samples, strict=True):
-            self.count(source.model, self.replicates, tallies.failures(sample.rival))
+            self.count(self.second, source, tallies.failures(sample.rival))
         return samples
 
-    def count(self, source: int, simulated: int, failed: Any) -> None:
-        """Add to the numbers of data sets drawn, and failed."""
-        possible = np.isfinite(self.trials.fits[source].score)
-        self.simulated += possible * simulated
-        self.failed += possible * np.asarray(failed, int)
+    def count(self, stage: Stage, source: Source, failed: Any) -> None:
+        """Add a stage's replicates from one source to the numbers drawn, and failed."""
+        counted = np.isfinite(self.trials.fits[source.model].score) & source.needed
+        failed = counted * np.asarray(failed, int)
+        self.simulated += counted * stage.replicates
+        self.failed += failed
+        if failed.any():
+            self.failures.append(Failures(stage, source, failed))

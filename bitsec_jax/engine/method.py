@@ -2,11 +2,13 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from bitsec_jax.engine import negligible, tallies
+from bitsec_jax.engine import negligible, plausible, tallies, unrounding
+from bitsec_jax.engine.bootstrap import Source
 from bitsec_jax.engine.contest import on_host
 from bitsec_jax.engine.ledger import Ledger, Place, Sample
 from bitsec_jax.engine.memo import once
@@ -30,8 +32,9 @@ class Settings:
 
 
 def places(rival: int, k: float) -> list[Place]:
-    """Where `strict` tries a rival. The probes are further values that its family names."""
-    return [(rival, at) for at in ("estimate", "corrected", "mimic", "probes")[: None if k else 1]]
+    """Where `strict` tries a rival."""
+    every = "estimate", "corrected", "mimic", "unrounded", "ends"
+    return [(rival, at) for at in every[: None if k else 1]]
 
 
 class Evidence:
@@ -56,11 +59,30 @@ class Evidence:
             return estimate
         mean = self._mean_refit(model, source=model, among=self.best)
         reflected = {name: 2 * estimate[name] - mean[name] for name in estimate}
-        return held_inside(self.contest.models[model], reflected, estimate)
+        return self._defined(model, held_inside(self.contest.models[model], reflected, estimate))
 
     def mimic(self, rival: int) -> Params:
         """Where the rival best mimics the best model: its mean refit to that model's data."""
-        return self._mean_refit(rival, source=self.best, among=tallies.ANY)
+        return self._defined(rival, self._mean_refit(rival, source=self.best, among=tallies.ANY))
+
+    def unrounded(self, model: int) -> Params:
+        """The estimate, less the bias that comes of coarse rounding."""
+        return unrounding.unrounded(self.contest, self.trials, model, partial(self._defined, model))
+
+    def ends(self, rival: int) -> list[Source]:
+        """The ends of what the data allow, for parameters that they barely fix.
+
+        A family whose likelihood has ridges names these values itself, as its `probes`.
+        """
+        if self.contest.models[rival].probes:
+            probes = self.contest.probes(rival, self.trials.estimates[rival])
+            return [Source(rival, value) for value in probes]
+        ((fits, _),) = self.ledger.explore([rival])
+        ends = plausible.interval_ends(self.contest, self.trials, rival, fits[rival])
+        return [Source(rival, self._defined(rival, end), needed=found) for end, found in ends]
+
+    def _defined(self, model: int, value: Params) -> Params:
+        return plausible.where_defined(self.contest, self.trials, model, value)
 
     def _mean_refit(self, model: int, source: int, among: int) -> Params:
         ((fits, winner),) = self.ledger.explore([source])
@@ -69,14 +91,24 @@ class Evidence:
         mean |= {name: estimate[name] for name in self.contest.models[model].uncorrected}
         return where_finite(mean, estimate, count >= _LEAST_TO_AVERAGE)
 
-    def _values(self, rival: int, at: str) -> list[Params]:
-        estimate = self.trials.estimates[rival]
-        if at == "probes":
-            values = self.contest.probes(rival, estimate)
+    def _values(self, rival: int, at: str) -> list[Source]:
+        if at == "ends":
+            sources = self.ends(rival)
+        elif at == "unrounded":
+            coarse = unrounding.are_coarse(self.contest, self.trials)
+            sources = [Source(rival, self.unrounded(rival), needed=coarse)]
         else:
-            values = [estimate if at == "estimate" else getattr(self, at)(rival)]
-        box = self.settings.boxes.get(rival)
-        return negligible.outside(self.contest, rival, values, box) if box else values
+            value = self.trials.estimates[rival] if at == "estimate" else getattr(self, at)(rival)
+            sources = [Source(rival, value)]
+        if box := self.settings.boxes.get(rival):
+            sources = [
+                Source(rival, self._defined(rival, value), needed=new & source.needed)
+                for source in sources
+                for value, new in negligible.outside(
+                    self.contest, self.trials, rival, source.params, box, at == "estimate"
+                )
+            ]
+        return [source for source in sources if np.any(source.needed)]
 
     # Stage two: how often each rival would give a result like the one observed.
 

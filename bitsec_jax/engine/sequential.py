@@ -49,7 +49,6 @@ class SequentialLedger(Ledger):
         stage, parts, hits = Stage(self.contest, self.trials, 1, 100 * self.replicates), [], 0
         for first in stage.firsts:
             own, best = stage.block(source, first).deltas(rival, self.best)
-            self.count(rival, width, tallies.failures(own))
             parts.append((own, best))
             hits, drawn = hits + int(tallies.hits(own, observed, 1)[0]), width * len(parts)
             if (drawn + 1) * self.alpha < 1:
@@ -61,4 +60,7 @@ class SequentialLedger(Ledger):
                 break
         else:
             self._open.add(rival)
-        return Sample(*(np.concatenate(part, axis=1) for part in zip(*parts, strict=True)))
+        sample = Sample(*(np.concatenate(part, axis=1) for part in zip(*parts, strict=True)))
+        used = Stage(self.contest, self.trials, 1, width * len(parts))
+        self.count(used, source, tallies.failures(sample.rival))
+        return sample

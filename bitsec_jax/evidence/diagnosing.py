@@ -15,7 +15,7 @@ from bitsec_jax.engine.bootstrap import Block, Source, Stage
 from bitsec_jax.engine.contest import derive
 from bitsec_jax.engine.kernels import kernel, replicate_keys
 from bitsec_jax.engine.precision import in_float64
-from bitsec_jax.evidence.pairs import gather
+from bitsec_jax.evidence.pairs import at_estimates, gather
 from bitsec_jax.evidence.results import Diagnosis
 from bitsec_jax.model import Model, Params
 from bitsec_jax.numerics import random
@@ -42,7 +42,8 @@ def diagnose(
     problem, evidence, notes = gather(y, {"model": model}, data, replicates, seed, whole_data=True)
     contest, stage = evidence.contest, evidence.ledger.second
     estimate, keys = evidence.trials.estimates[0], derive(evidence.trials.keys, 4)
-    fitted = _medians(stage, Source(0, estimate), len(problem.y))
+    (source,) = at_estimates(evidence)
+    fitted = _medians(stage, source, len(problem.y))
     shared = contest.placed[0], _directions(problem.table, fitted)
 
     def measure(y: Any, params: Params, first: int = 0) -> tuple[Any, dict[str, Any]]:
@@ -53,7 +54,7 @@ def diagnose(
 
     observed_block = contest.copies((problem.y, {name: v[0] for name, v in estimate.items()}))
     residuals, observed = jax.tree.map(lambda v: np.asarray(v)[0, 0], measure(*observed_block))
-    (simulated,) = stage.gather([Source(0, estimate)], statistics)
+    (simulated,) = stage.gather([source], statistics)
     order = [name for name in _CHECKS if name in observed]
     return Diagnosis(
         statistics={name: float(observed[name]) for name in order},

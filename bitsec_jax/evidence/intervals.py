@@ -58,7 +58,9 @@ class _Inversion:
         problem, chosen = result.problem, result.options
         scorers = scoring.scorers(chosen["criterion"], problem.bound, chosen["priors"])
         bound = list(problem.bound.values())
-        self.contest = Contest.of(bound, scorers, chosen["preference"], replicates=replicates)
+        self.contest = Contest.of(
+            bound, scorers, chosen["preference"], replicates=replicates, like=problem.y
+        )
         trials, _ = observe(problem, self.contest, result.seed)
         self.evidence = Evidence(Ledger(self.contest, trials, replicates))
         self.best, self.stage = self.evidence.best, Stage(self.contest, trials, 2, replicates)

@@ -30,13 +30,15 @@ def gather(
     problem = prepare(y, checked_models(models, least=1), data)
     scorers = scoring.scorers(criterion, problem.bound)
     bound = list(problem.bound.values())
-    contest = Contest.of(bound, scorers, replicates=replicates, whole_data=whole_data)
+    contest = Contest.of(
+        bound, scorers, replicates=replicates, whole_data=whole_data, like=problem.y
+    )
     trials, comparison = observe(problem, contest, seed)
     return problem, Evidence(Ledger(contest, trials, replicates)), comparison["notes"]
 
 
 def at_estimates(evidence: Evidence) -> list[Source]:
-    return [Source(*pair) for pair in enumerate(evidence.trials.estimates)]
+    return [Source(index, evidence.unrounded(index)) for index in range(len(evidence.trials.fits))]
 
 
 def simulated_differences(
@@ -51,7 +53,7 @@ def simulated_differences(
 
     simulated = evidence.ledger.second.gather(sources, keep)
     for source, differences in zip(sources, simulated, strict=True):
-        evidence.ledger.count(source.model, differences.shape[1], tallies.failures(differences))
+        evidence.ledger.count(evidence.ledger.second, source, tallies.failures(differences))
     return simulated
 
 

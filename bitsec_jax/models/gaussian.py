@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -154,7 +155,7 @@ def reduce(models: Sequence[Model]) -> Reduction | None:
         replace(model, design=design, residuals=None, **triple)
         for model, design in zip(models, designs, strict=True)
     ]
-    return Reduction(reduced, summarise)
+    return Reduction(reduced, summarise, partial(sufficient.spread, summarise))
 
 
 def _fit_reduced(y: sufficient.Statistics, design: Design) -> tuple[Params, Array]:

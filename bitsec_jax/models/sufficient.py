@@ -114,6 +114,11 @@ def _summarise(
     return tuple(statistics)
 
 
+def spread(summarise: Callable[[np.ndarray], Statistics], y: np.ndarray) -> float:
+    """The sd that is left in y when all the models' columns are fitted together."""
+    return min(np.sqrt(beyond / max(len(y) - len(z), 1)) for z, beyond in summarise(y))
+
+
 def workspace(design: Design) -> int:
     """The numbers that one replicate holds at once. Long sums count too, to keep blocks brief."""
     frames, width, _ = design["to_frame"].shape

@@ -10,9 +10,19 @@ import pandas as pd
 
 import bitsec_jax
 from bitsec_jax.errors import InputError, unknown
+from bitsec_jax.numerics.rounding import Rounding
 from bitsec_jax.result import Result, display
 from bitsec_jax.selection.data import Problem
 from bitsec_jax.selection.tables import resizer
+
+
+def assignments(params: Mapping[str, Any]) -> str:
+    """Parameters as "mean = 1.2, sd = 0.4"."""
+    digits: Any = {"all": "{:.4g}".format}
+    return ", ".join(
+        f"{name} = {np.array2string(np.asarray(value), formatter=digits, threshold=20)}"
+        for name, value in params.items()
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -151,6 +161,7 @@ class Selection(Comparison):
         corrected: each model's bias-corrected parameters.
         tied: the rivals whose score equals the best.
         simulated, failed: data sets drawn in all, and those with a failed fit.
+        rounding: how they were rounded to be like the data, if they were.
     """
 
     decision: str | None
@@ -169,6 +180,7 @@ class Selection(Comparison):
     seed: int
     negligible: Mapping[str, Any] | None
     options: dict[str, Any]  # as given, so that a study can repeat them
+    rounding: Rounding | None = None
 
     def table(self) -> pd.DataFrame:
         """The comparison's table, with the p-value and threshold of the rule in use."""

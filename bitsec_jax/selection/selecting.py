@@ -15,6 +15,7 @@ from bitsec_jax.model import Model
 from bitsec_jax.selection import options, scoring
 from bitsec_jax.selection.comparing import first_row, observe, plain
 from bitsec_jax.selection.data import checked_models, prepare
+from bitsec_jax.selection.failures import failure_notes
 from bitsec_jax.selection.results import Selection
 from bitsec_jax.selection.rivals import describe_rival
 
@@ -67,7 +68,9 @@ def select(
     scorers = scoring.scorers(criterion, problem.bound, priors)
     scoring.check_preference(preference, len(bound))
     width = sequential.BATCH if risk is not None else replicates if bootstrap else 1
-    contest = Contest.of(bound, scorers, preference, replicates=width)
+    contest = Contest.of(
+        bound, scorers, preference, replicates=width, like=problem.y if bootstrap else None
+    )
     trials, comparison = observe(problem, contest, seed, criterion)
 
     if risk is None:
@@ -86,6 +89,7 @@ def select(
         for index, name in enumerate(names):
             corrected[name] = plain(bound[index], first_row(evidence.corrected(index)))
     plausible = [names[i] for i in np.argsort(trials.scores[0], kind="stable") if not out[i]]
+    comparison["notes"] += failure_notes(ledger, problem.bound)
     return Selection(
         **comparison,
         decision=plausible[0] if len(plausible) == 1 else None,
@@ -103,6 +107,7 @@ def select(
         risk=risk,
         seed=int(seed),
         negligible=negligible,
+        rounding=contest.rounding,
         options=options.Portable(
             criterion=criterion, rule=rule, priors=priors, preference=preference, smooth=smooth
         ),

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bitsec_jax.display import verdict
 from bitsec_jax.display.plots import style
 from bitsec_jax.display.summary import formatted, settings_of, varied
+from bitsec_jax.selection.results import assignments
 from bitsec_jax.studies.results import Audit, Confusion, SampleSize, Study
 
 _RATES = "power", "error", "sensitivity", "coverage", "no_decision"
@@ -144,7 +144,7 @@ def matrix(result: Confusion, ax: Axes, where: dict[str, Any] | None = None) -> 
 def _truth(row: pd.Series, rows: pd.DataFrame) -> str:
     """A truth's name, with its swept parameters."""
     swept = row[[name for name in settings_of(rows) if name.startswith("true_")]].dropna()
-    values = verdict.assignments({name.removeprefix("true_"): v for name, v in swept.items()})
+    values = assignments({name.removeprefix("true_"): v for name, v in swept.items()})
     return f"{row['truth']}, {values}" if values else row["truth"]
 
 

@@ -1,0 +1,111 @@
+"""A model's estimate as it would be if the data had not been coarsely rounded.
+
+A fit to rounded values is biased, and a median sticks to the grid wherever the centre lies. So
+each value is spread at random over its cell before fitting, and what rounding and spreading do to
+the estimate is measured on replicates and taken away (indirect inference).
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bitsec_jax.engine import tallies
+from bitsec_jax.engine.bootstrap import Source, Stage
+from bitsec_jax.engine.contest import Contest, Trials, on_host
+from bitsec_jax.engine.kernels import kernel, replicate_keys
+from bitsec_jax.engine.parameters import held_inside, where_finite
+from bitsec_jax.model import Params
+from bitsec_jax.numerics import random
+from bitsec_jax.numerics.rounding import Rounding
+
+# The sqrt(n) (step / sd)^2 past which the bias could change a verdict.
+_COARSE = 1.5
+_REPLICATES = 100
+_ROUNDS = 6
+
+
+def are_coarse(contest: Contest, trials: Trials) -> np.ndarray:
+    """For each trial. The sd is that of a normal with the best fit's mean log density."""
+    model = contest.models[0]
+    if contest.rounding is None or model.discrete:
+        return np.zeros(len(trials.best), bool)
+    log_density = np.max([fit.loglik for fit in trials.fits], axis=0) / model.n
+    log_sd = -log_density - math.log(2 * math.pi * math.e) / 2
+    return math.log(model.n) / 2 + 2 * (math.log(contest.rounding.width) - log_sd) > math.log(
+        _COARSE
+    )
+
+
+def unrounded(
+    contest: Contest, trials: Trials, index: int, defined: Callable[[Params], Params]
+) -> Params:
+    """The value whose rounded replicates fit as the data do. `defined` keeps each try usable."""
+    model, estimate, coarse = (
+        contest.models[index],
+        trials.estimates[index],
+        are_coarse(contest, trials),
+    )
+    if not (model.k and coarse.any()):
+        return estimate
+    stage = Stage(contest, trials, 3, _REPLICATES)
+    mean_fit = partial(_mean_fit, stage, index)
+    copies = np.repeat(trials.y[:, None], contest.layout.width, axis=1)
+    value = target = mean_fit(lambda first: _spread(stage, copies, first))
+
+    def shortfall(value: Params) -> Params:
+        source = Source(index, defined(value))
+        exact = {first: stage.simulate(source, first, rounded=False) for first in stage.firsts}
+        plain = mean_fit(exact.__getitem__)
+        rough = mean_fit(lambda first: _spread(stage, contest.rounded(exact[first]), first))
+        return {name: target[name] - value[name] - (rough[name] - plain[name]) for name in value}
+
+    gains, last = dict.fromkeys(value, np.ones(())), dict.fromkeys(value, np.zeros(()))
+    for _ in range(_ROUNDS):
+        gaps = shortfall(value)
+        gains = {name: gains[name] * _secant(last[name], gaps[name]) for name in value}
+        moved = {name: value[name] + gains[name] * gaps[name] for name in value}
+        value, last = held_inside(model, moved, value, keep=0.5), gaps
+    return where_finite(defined(value), estimate, coarse)
+
+
+def _secant(last: np.ndarray, gap: np.ndarray) -> np.ndarray:
+    """The factor by which to change a step: a fit responds sharply to a centre near the edge of
+    a cell, and hardly at all to a scale that is far below the cell's width."""
+    closer = last * (last - gap) > 0
+    return np.where(closer, np.minimum(last / np.where(closer, last - gap, 1), 2), 1)
+
+
+def _mean_fit(stage: Stage, index: int, data: Callable[[int], Array]) -> Params:
+    """The mean of the model's fits to each block of data, or its estimate if none exists."""
+    contest, estimate = stage.contest, stage.trials.estimates[index]
+    fits = [
+        contest.refit_one(index, data(first), estimate, stage.score_keys, stage.numbered(first))
+        for first in stage.firsts
+    ]
+    fit = jax.tree.map(stage.join, *on_host(fits))
+    mean, _ = tallies.average(fit.score, fit.params, 0, tallies.ANY)
+    mean |= {name: estimate[name] for name in contest.models[index].uncorrected}
+    return where_finite(mean, estimate)
+
+
+def _spread(stage: Stage, y: Array | np.ndarray, first: int) -> Array:
+    contest = stage.contest
+    real = contest.summarise(np.ones(int(contest.models[0].n)))  # a reduction may pad with zeros
+    return contest.run(
+        _dither, (contest.rounding, real), y, stage.score_keys, stage.numbered(first)
+    )
+
+
+@kernel
+def _dither(shared: tuple[Rounding, Array], y: Array, words: Array, first: Array) -> Array:
+    rounding, real = shared
+    share = jax.vmap(partial(random.uniform, shape=y.shape[1:]))(
+        replicate_keys(words, first, len(y))
+    )
+    low, high = rounding.cell(y)
+    return jnp.where(real, low + share * (high - low), 0)

@@ -1,0 +1,33 @@
+"""Say whose fits failed in a bootstrap, and from which model and values those data came."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from bitsec_jax.engine.ledger import Failures, Ledger
+from bitsec_jax.errors import listing
+from bitsec_jax.model import Model
+from bitsec_jax.selection.comparing import first_row, plain
+from bitsec_jax.selection.results import assignments
+
+_MOST_NOTES = 3
+
+
+def failure_notes(ledger: Ledger, models: Mapping[str, Model]) -> tuple[str, ...]:
+    """For one trial: a note on the worst value of each of the models that gave most failures."""
+    worst: dict[int, Failures] = {}
+    for failures in sorted(ledger.failures, key=lambda it: -it.counts[0] / it.stage.replicates):
+        worst.setdefault(failures.source.model, failures)
+    return tuple(_note(failures, models) for failures in list(worst.values())[:_MOST_NOTES])
+
+
+def _note(failures: Failures, models: Mapping[str, Model]) -> str:
+    stage, source, counts = failures
+    # Drawn again, because keeping each model's failures would slow every bootstrap.
+    (scores,) = stage.gather([source], lambda block: [fit.score for fit in block.fits])
+    failed = [name for name, score in zip(models, scores, strict=False) if np.isnan(score).any()]
+    origin, model = list(models.items())[source.model]
+    if not source.each and (values := plain(model, first_row(source.params))):
+        origin += f" at {assignments(values)}"
+    what = f"The fit of {listing(failed)} failed in" if failed else "No model could produce"
+    return f"{what} {counts[0]:,} of {stage.replicates:,} data sets simulated from {origin}."
