@@ -1,5 +1,6 @@
 """Changed code never gets the results of a program that was compiled for the old."""
 
+import pickle
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
@@ -52,8 +53,7 @@ class Spread:
         return norm.logpdf(y, params["mean"], self.sd)
 
 
-@jax.jit
-def jitted_loglik(params, y, design):
+def global_loglik(params, y, design):
     return norm.logpdf(y, params["mean"], SD)
 
 
@@ -62,7 +62,7 @@ def test_a_model_follows_what_its_functions_read(source, monkeypatch):
     spread, array = Spread(), np.ones(20)
     model = {
         "global": normal_with(lambda: SD),
-        "jitted": normal_with(lambda: 1, loglik=jitted_loglik),
+        "jitted": normal_with(lambda: 1, loglik=jax.jit(global_loglik)),
         "object": normal_with(lambda: 1, loglik=spread),
         "array": normal_with(lambda: array),
         "environment": normal_with(lambda: float(__import__("os").getenv("TEST_SD"))),
@@ -118,6 +118,42 @@ def test_a_prior_follows_its_edges():
         found = bj.compare(Y, pair, criterion="marginal", priors=priors)
         exact = -2 * (peak + np.log((posterior.cdf(low + 4) - posterior.cdf(low)) / 4))
         assert found.scores["N1"] == pytest.approx(exact, abs=4 * found.details["N1"]["score_se"])
+
+
+def test_a_preference_follows_its_favourite():
+    def preference(scores):
+        return jnp.argmin(scores.at[favourite].add(-1000))
+
+    for favourite in (0, 2):
+        found = bj.select(Y, NORMALS, preference=preference, rule="best")
+        assert found.best == list(NORMALS)[favourite]
+
+
+@pytest.mark.parametrize("part", ["model", "curve", "criterion", "preference"])
+def test_a_result_does_not_go_on_with_changed_code(part):
+    now = dict.fromkeys(["model", "curve", "criterion", "preference"], 1.0)
+    curve = models.nonlinear(lambda p, d: p["a"] + now["curve"] * d["x"] + d["g"], {"a": 0})
+    result = bj.select(
+        [np.nan, *Y],
+        {"own": normal_with(lambda: now["model"]), "curve": curve},
+        data={"x": np.arange(21), "g": list("abc") * 7},
+        criterion=lambda loglik, k, n: -2 * loglik + now["criterion"] * k,
+        preference=lambda scores: jnp.argmin(now["preference"] * scores),
+        replicates=99,
+    )
+    now[part] = 2.0
+    for later in ("diagnose", "estimates", "study", "audit", "sample_size"):
+        with pytest.raises(bj.InputError, match=f"change to the .*{part}"):
+            getattr(result, later)()
+    now[part] = 1.0
+    assert pickle.loads(pickle.dumps(result)).diagnose(replicates=99).p_values
+
+
+def test_a_saved_fit_is_not_drawn_with_changed_code(monkeypatch):
+    saved = pickle.dumps(bj.fit(Y, normal_with(lambda: 1, loglik=global_loglik)))
+    monkeypatch.setitem(globals(), "SD", 3.0)
+    with pytest.raises(bj.InputError, match="change to the model"):
+        pickle.loads(saved).plot()
 
 
 def test_equal_functions_and_new_data_compile_nothing(compiled):

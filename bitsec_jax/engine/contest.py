@@ -21,6 +21,7 @@ from bitsec_jax.numerics import rounding
 from bitsec_jax.numerics.device import on_cpu
 from bitsec_jax.numerics.random import threefry
 from bitsec_jax.numerics.rounding import Rounding
+from bitsec_jax.numerics.tracing import identify
 
 
 def root_key(*seeds: int) -> np.ndarray:
@@ -157,6 +158,7 @@ class Contest:
             reduction, placed = reduce(tuple(models), True)
         reduced = reduction.models
         layout = batching.plan(reduced, scorers[0].draws, replicates, batch, spread)
+        preference = preference and identify(preference, np.zeros(len(scorers)))
         if layout.mesh:
             placed = jax.device_put(placed, NamedSharding(layout.mesh, PartitionSpec()))
         return cls(reduced, scorers, preference, layout, reduction.summarise, placed, recorded)

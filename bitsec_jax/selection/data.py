@@ -17,6 +17,7 @@ from bitsec_jax.reads import columns_read, label_columns
 from bitsec_jax.selection.own_models import with_traced_columns
 from bitsec_jax.selection.response import read_response, refuse_as_predictor
 from bitsec_jax.selection.tables import Covariates, column_of
+from bitsec_jax.selection.unchanged import Code, code_of, refuse_changes
 
 MOST_MODELS = 200
 # Counts computed from shares, even in single precision, come this close to whole numbers.
@@ -32,11 +33,17 @@ class Problem:
     table: pd.DataFrame
     models: dict[str, Model]
     notes: tuple[str, ...]
+    code: Code | None = None  # of the user's own models, as they were fitted
 
     @cached_property
-    @in_float64
     def bound(self) -> dict[str, Model]:
-        return bind_all(traced_models(self.models, self.table), self.table)
+        return self.bind_again()
+
+    @in_float64
+    def bind_again(self) -> dict[str, Model]:
+        bound = bind_all(traced_models(self.models, self.table), self.table)
+        refuse_changes(self.code, code_of(bound))
+        return bound
 
     # Bound models hold the innards of one release, so they are neither saved nor loaded.
 
@@ -86,7 +93,8 @@ def prepare(y: Any, models: dict[str, Model], data: Any) -> Problem:
     check_comparable(bound)
     for name, model in bound.items():
         _check_support(name, model, response)
-    problem = Problem(values, str(response.name), table, models, (*notes, *_notes_on(bound)))
+    said = (*notes, *_notes_on(bound))
+    problem = Problem(values, str(response.name), table, models, said, code_of(bound))
     vars(problem)["bound"] = bound
     return problem
 

@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 import bitsec_jax
+from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.numerics.rounding import Rounding
 from bitsec_jax.result import Result, display
+from bitsec_jax.selection import scoring
 from bitsec_jax.selection.data import Problem
 from bitsec_jax.selection.tables import resizer
+from bitsec_jax.selection.unchanged import Code, code_of, refuse_changes
 
 
 def assignments(params: Mapping[str, Any]) -> str:
@@ -181,6 +184,7 @@ class Selection(Comparison):
     negligible: Mapping[str, Any] | None
     options: dict[str, Any]  # as given, so that a study can repeat them
     rounding: Rounding | None = None
+    code: Code | None = None  # of the user's functions, as they were
 
     def table(self) -> pd.DataFrame:
         """The comparison's table, with the p-value and threshold of the rule in use."""
@@ -196,6 +200,7 @@ class Selection(Comparison):
 
     def diagnose(self, **options: Any) -> Any:
         """`diagnose` for the best model."""
+        self.check_unchanged()
         problem, given = self.problem, {"seed": self.seed, **options}
         return bitsec_jax.diagnose(
             problem.y, problem.models[self.best], data=problem.table, **given
@@ -222,10 +227,19 @@ class Selection(Comparison):
         given = self._repeat(around=self.params, n=self.n)
         return bitsec_jax.audit(self.problem.models, **given | changes)
 
+    @in_float64
+    def check_unchanged(self) -> None:
+        """Refuse to go on from this result if a function of the user's has changed since."""
+        if self.code:
+            bound, chosen = self.problem.bind_again(), self.options
+            scorers = scoring.scorers(chosen["criterion"], bound, chosen["priors"])
+            refuse_changes(self.code, code_of(bound, scorers, chosen["preference"]))
+
     def _at(self, truth: str | None, **more: Any) -> dict[str, Any]:
         truth = self._known(truth or self.best)
         return self._repeat(truth=truth, params=self.params[truth], **more)
 
     def _repeat(self, **more: Any) -> dict[str, Any]:
+        self.check_unchanged()
         chosen = {"alpha": self.alpha, "seed": self.seed, "negligible": self.negligible}
         return {**self.options, **chosen, "data": resizer(self.problem.table), **more}

@@ -18,6 +18,7 @@ from bitsec_jax.selection.data import checked_models, prepare
 from bitsec_jax.selection.failures import failure_notes
 from bitsec_jax.selection.results import Selection
 from bitsec_jax.selection.rivals import describe_rival
+from bitsec_jax.selection.unchanged import code_of
 
 
 @in_float64
@@ -108,6 +109,7 @@ def select(
         seed=int(seed),
         negligible=negligible,
         rounding=contest.rounding,
+        code=code_of(problem.bound, scorers, preference),
         options=options.Portable(
             criterion=criterion, rule=rule, priors=priors, preference=preference, smooth=smooth
         ),

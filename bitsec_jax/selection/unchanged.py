@@ -11,7 +11,7 @@ import numpy as np
 from bitsec_jax import __version__
 from bitsec_jax.engine.criteria import Scorer
 from bitsec_jax.engine.precision import in_float64
-from bitsec_jax.errors import listing
+from bitsec_jax.errors import InputError, listing
 from bitsec_jax.model import Model
 from bitsec_jax.numerics.tracing import Identified, identify
 
@@ -53,3 +53,12 @@ def changes(then: Code, now: Code) -> str:
     if then.get(_ENVIRONMENT) != now.get(_ENVIRONMENT):
         return ""
     return listing(name for name in now if name in then and then[name] != now[name])
+
+
+def refuse_changes(then: Code | None, now: Code) -> None:
+    """Keep a result's fits from being mixed with code other than that which made them."""
+    if changed := changes(then or {}, now):
+        raise InputError(
+            f"Since this result was computed, there has been a change to {changed}, or to "
+            "something that it reads. Compute the result again, or undo the change."
+        )
