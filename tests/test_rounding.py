@@ -162,3 +162,46 @@ def test_counts_are_rounded_only_if_they_come_in_larger_steps():
     y = np.random.default_rng(11).poisson(30, 100)
     assert bj.select(y, pair, replicates=99).rounding is None
     assert str(bj.select(np.round(y, -1), pair, replicates=99).rounding) == "steps of 10"
+
+
+def errors(truth, params, n, trials, **options):
+    options |= {"n": n, "trials": trials, "replicates": 59, "rule": ["strict", "best"]}
+    table = bj.study(SHAPES, truth=truth, params=params, errors_only=True, **options).table()
+    return table.groupby("rule").error.max()
+
+
+@pytest.mark.parametrize(
+    ("truth", "params"),
+    [
+        ("normal", {"mean": 10, "sd": [0.5, 1]}),
+        ("laplace", {"location": 10.45, "scale": [0.4, 0.7]}),  # whose median sticks to the grid
+    ],
+)
+def test_a_study_of_rounded_data_holds_its_error(truth, params):
+    found = errors(truth, params, 100, 400, rounding=1)
+    assert found["best"] > 0.5
+    assert found["strict"] < 0.05 + margin(0.05, 400)
+
+
+def test_a_study_finds_the_grid_of_a_truth_that_rounds():
+    truth = bj.Model(
+        lambda key, p, design: (p["mean"] + jax.random.normal(key, (design.n,))).round(),
+        lambda p, y, design: jax.scipy.stats.norm.logpdf(y, p["mean"]),
+        start={"mean": 0.0},
+    )
+    options = {"params": {"mean": 10}, "n": 100, "trials": 400, "replicates": 59}
+    table = bj.study(SHAPES, truth=truth, **options).table()
+    assert table.decided_laplace[0] < 0.05 + margin(0.05, 400)
+
+
+def test_a_selections_study_is_rounded_as_its_data_were():
+    result = bj.select(COARSE, SHAPES, replicates=59)
+    study = result.study("normal", rule="best", trials=400, replicates=59)
+    assert study.record["rounding"] == "steps of 1"
+    assert study.table().error[0] > 0.4  # unrounded, it is under 0.06
+
+
+@pytest.mark.parametrize("step", [0, -1, "0.1", True, np.inf])
+def test_a_step_must_be_a_positive_number(step):
+    with pytest.raises(bj.InputError, match="positive step"):
+        errors("normal", {"mean": 0, "sd": 1}, 10, 1, rounding=step)

@@ -11,13 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from bitsec_jax.engine import batching, cores, kernels, tallies
+from bitsec_jax.engine import batching, cores, kernels, recording, tallies
 from bitsec_jax.engine.criteria import Scorer
 from bitsec_jax.engine.kernels import Refit, Static
 from bitsec_jax.engine.parameters import where_finite
 from bitsec_jax.errors import InputError
-from bitsec_jax.model import Model, Params, Reduction, limits
-from bitsec_jax.numerics import rounding
+from bitsec_jax.model import Model, Params, Reduction
 from bitsec_jax.numerics.device import on_cpu
 from bitsec_jax.numerics.random import threefry
 from bitsec_jax.numerics.rounding import Rounding
@@ -101,25 +100,6 @@ def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Reduction, lis
 _remembered = lru_cache(maxsize=4)(_reduce)
 # Observations past which a design is too large to keep between calls.
 MOST_REMEMBERED = 20_000
-# Rounding shifts a Gaussian score by under sqrt(n) (step / sd)^2 / 12 of its standard error. While
-# that product is below this, the error rate moves by under 0.005, and sufficient statistics serve.
-_HARMLESS = 0.5
-
-
-def _rounding_for(models: Sequence[Model], reduction: Reduction, y: np.ndarray) -> Rounding | None:
-    """How replicates must be rounded to be like y."""
-    finest = reduction.spread(y) * (_HARMLESS / len(y) ** 0.5) ** 0.5 if reduction.spread else 0.0
-    found = rounding.rounding_of(y, finest)
-    if models[0].discrete:  # counts are whole already, but may be given in tens
-        return found if isinstance(found, rounding.Grid) and found.step > 1 else None
-    # Besides the supports: 0 and 1, where a logarithm or a logit of the response ends.
-    lows, highs = zip((0, 1), *(limits(model.support) for model in models), strict=True)
-    return found and rounding.within(found, y, lows, highs)
-
-
-@kernels.kernel
-def _rounded(recorded: Rounding, y: jax.Array) -> jax.Array:
-    return jnp.where(y == 0, 0, recorded.apply(y))  # a reduction may pad with zeros
 
 
 @dataclass(frozen=True)
@@ -145,15 +125,15 @@ class Contest:
         batch: int | None = 1,
         spread: bool = False,
         whole_data: bool = False,
-        like: np.ndarray | Rounding | None = None,
+        like: np.ndarray | Rounding | float | None = None,
     ) -> "Contest":
         """Take the models' shortcut if they share one, and lay the work out.
 
-        Simulated data are rounded `like` the data that are given, or by a given rounding.
+        Simulated data are rounded `like` the data that are given, or by a given rounding or step.
         """
         reduce = _remembered if models[0].n <= MOST_REMEMBERED else _reduce
         reduction, placed = reduce(tuple(models), whole_data)
-        recorded = _rounding_for(models, reduction, like) if isinstance(like, np.ndarray) else like
+        recorded = recording.rounding_for(models, reduction, like)
         if recorded and reduction.spread:
             reduction, placed = reduce(tuple(models), True)
         reduced = reduction.models
@@ -192,7 +172,7 @@ class Contest:
         return self.run(kernels.simulate, (self.placed[source], Static(each)), noise, params)
 
     def rounded(self, y: Any) -> Any:
-        return self.run(_rounded, self.rounding, y) if self.rounding else y
+        return self.run(recording.rounded, self.rounding, y) if self.rounding else y
 
     def refit(
         self, y: Any, starts: Sequence[Params], words: np.ndarray, first: np.ndarray

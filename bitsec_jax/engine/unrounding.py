@@ -26,7 +26,7 @@ from bitsec_jax.numerics.rounding import Rounding
 # The sqrt(n) (step / sd)^2 past which the bias could change a verdict.
 _COARSE = 1.5
 _REPLICATES = 100
-_ROUNDS = 6
+_ROUNDS = 8
 
 
 def are_coarse(contest: Contest, trials: Trials) -> np.ndarray:

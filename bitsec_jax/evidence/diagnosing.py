@@ -72,7 +72,9 @@ def diagnose(
 def _medians(stage: Stage, source: Source, n: int) -> np.ndarray:
     """Each observation's median in the first replicates, however many blocks they take."""
     count = min(_DRAWS_FOR_MEDIANS, max(_VALUES_FOR_MEDIANS // n, 1), stage.replicates)
-    blocks = [stage.simulate(source, first) for first in stage.firsts if first < count]
+    blocks = [
+        stage.simulate(source, first, rounded=False) for first in stage.firsts if first < count
+    ]
     return np.median(np.concatenate([np.asarray(block)[0] for block in blocks])[:count], axis=0)
 
 

@@ -1,7 +1,6 @@
 """Find how values were rounded when they were recorded, and round others in the same way."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -66,11 +65,12 @@ class Levels(NamedTuple):
     def _look_up(self, y: Array, table: np.ndarray) -> Array:
         """The table's entry for the interval that holds each value, or without one the value."""
 
-        def try_level(found: Array, level: tuple[Array, ...]) -> tuple[Array, None]:
+        def try_level(found: Array, level: Array) -> tuple[Array, None]:
             low, high, entry = level
             return jnp.where((low < y) & (y <= high), entry, found), None
 
-        return jax.lax.scan(try_level, y, (self.lows, self.highs, table), unroll=16)[0]
+        levels = jnp.stack([self.lows, self.highs, table], axis=1)
+        return jax.lax.scan(try_level, y, levels, unroll=16)[0]
 
     @property
     def width(self) -> float:
@@ -92,19 +92,6 @@ def rounding_of(y: np.ndarray, finest: float = 0.0) -> Rounding | None:
     step = grid.width if grid else 0.0
     return _tied_levels(values, counts, max(1.5 * step, finest)) or (
         grid if step >= finest else None
-    )
-
-
-def within(
-    rounding: Rounding, y: np.ndarray, lows: Sequence[float], highs: Sequence[float]
-) -> Rounding:
-    """The same rounding, kept off the nearest of these limits that y itself stays clear of."""
-    if isinstance(rounding, Levels):
-        return rounding
-    least, most = y.min(), y.max()
-    return rounding._replace(
-        low=max((float(low) for low in lows if low < least), default=-math.inf),
-        high=min((float(high) for high in highs if high > most), default=math.inf),
     )
 
 

@@ -12,6 +12,7 @@ from bitsec_jax.engine import rules
 from bitsec_jax.engine.negligible import Box
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.model import Model, limits
+from bitsec_jax.numerics.rounding import Rounding
 
 MOST_REPLICATES = 10_000_000
 
@@ -58,6 +59,19 @@ def share(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
     return float(value)
+
+
+def checked_rounding(rounding: object) -> Rounding | float | None:
+    """A step, or the rounding that a selection found."""
+    if rounding is None or isinstance(rounding, Rounding):
+        return rounding
+    if (
+        isinstance(rounding, bool)
+        or not isinstance(rounding, Real)
+        or not 0 < float(rounding) < math.inf
+    ):
+        raise InputError(f"rounding must be a positive step, such as 0.1, not {rounding!r}.")
+    return float(rounding)
 
 
 def checked_replicates(replicates: Any, alpha: float | None = None) -> int:

@@ -241,5 +241,10 @@ class Selection(Comparison):
 
     def _repeat(self, **more: Any) -> dict[str, Any]:
         self.check_unchanged()
-        chosen = {"alpha": self.alpha, "seed": self.seed, "negligible": self.negligible}
+        chosen: dict[str, object] = {
+            "alpha": self.alpha,
+            "seed": self.seed,
+            "negligible": self.negligible,
+        }
+        chosen["rounding"] = self.rounding
         return {**self.options, **chosen, "data": resizer(self.problem.table), **more}

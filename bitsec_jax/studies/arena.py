@@ -1,6 +1,8 @@
 """A study's candidates at one size under one criterion, and the truths that it simulates."""
 
 from collections.abc import Mapping
+from copy import copy
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +16,8 @@ from bitsec_jax.engine.method import Settings
 from bitsec_jax.errors import InputError, blaming
 from bitsec_jax.evidence import pair_rules
 from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics.programs import compiled
+from bitsec_jax.numerics.random import as_key
 from bitsec_jax.selection import data, options, scoring
 from bitsec_jax.selection.rivals import contains
 from bitsec_jax.selection.tables import Covariates
@@ -41,7 +45,8 @@ class Arena:
         boxes = options.boxes(setup.negligible, candidates)
         self.settings = Settings(boxes, setup.smooth)
         self.bootstraps = any(map(rules.bootstraps, setup.rules.values()))
-        self.contest = Contest.of(
+        self._lay_out = partial(
+            Contest.of,
             list(self.bound.values()),
             scoring.scorers(setup.criteria[criterion], candidates, setup.priors),
             setup.preference,
@@ -50,6 +55,20 @@ class Arena:
             spread=True,
             whole_data=pair_rules.vuong in setup.rules.values(),
         )
+        self.contest = self._lay_out(like=setup.rounding)
+
+    def as_recorded(self, truth: str, given: Mapping[str, Any]) -> "Arena":
+        """If the truth gives values on a grid, the arena that rounds to it, as `select` would."""
+        model, first = self.bound[truth], self.contest.models[0]
+        if self.contest.rounding or not (model.code or model.discrete > first.discrete):
+            return self
+        with blaming(truth):
+            y = np.asarray(_one_data_set(model, checked_params(model, given)))
+        if not np.isfinite(y).all() or (contest := self._lay_out(like=y)).rounding is None:
+            return self
+        arena = copy(self)
+        arena.contest = contest
+        return arena
 
     @property
     def chunk(self) -> int:
@@ -90,6 +109,11 @@ class Arena:
         """Whether one model, at these parameters, is a special case of another."""
         fits = dict(zip(self.names, self.pilot(small, params), strict=False))
         return self.bound[large].k > self.bound[small].k and contains(fits[large], fits[small])
+
+
+@compiled
+def _one_data_set(model: Model, params: Params) -> jax.Array:
+    return model.sample(as_key(np.zeros(2, np.uint32)), params).astype(float)
 
 
 def mean_refit(fit: Refit, model: Model) -> Params:

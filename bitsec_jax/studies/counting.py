@@ -33,7 +33,7 @@ class Counter:
         return self._arena(cell.covariates, cell.criterion, outsider)
 
     def count(self, cell: Cell, rows: range) -> Counts:
-        arena = self.arena(cell)
+        arena = self.arena(cell).as_recorded(cell.truth, cell.params)
         truth, params = arena.names.index(cell.truth), arena.params(cell.truth, cell.params)
         key = root_key(self.setup.seed, cell.n, *cell.stream)
         acceptable = arena.acceptable(cell.truth, cell.params)

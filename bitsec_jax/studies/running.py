@@ -74,6 +74,7 @@ class Runner:
             "negligible": jax.tree.map(float, setup.negligible),
             "smooth": setup.smooth,
             "seed": setup.seed,
+            **({"rounding": str(setup.rounding)} if setup.rounding else {}),
         }
 
     def _open(self, cells: Sequence[Cell]) -> Checkpoint | None:

@@ -13,6 +13,7 @@ from bitsec_jax.engine import rules
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.evidence import pair_rules
 from bitsec_jax.model import Model
+from bitsec_jax.numerics.rounding import Rounding
 from bitsec_jax.selection import options, scoring
 from bitsec_jax.selection.data import checked_models
 from bitsec_jax.selection.tables import MOST_OBSERVATIONS, Covariates, as_table
@@ -40,6 +41,7 @@ class Setup:
     preference: Callable[..., Any] | None
     smooth: bool
     errors_only: bool
+    rounding: Rounding | float | None
     batch: int | None = field(metadata={"changes_results": False})
 
     @classmethod
@@ -58,6 +60,7 @@ class Setup:
         preference: Any = None,
         smooth: bool = False,
         errors_only: bool = False,
+        rounding: object = None,
         batch: Any = None,
     ) -> "Setup":
         models, outside = checked_models(models), checked_models(outside or {}, least=0)
@@ -81,6 +84,7 @@ class Setup:
             preference,
             bool(smooth),
             bool(errors_only),
+            options.checked_rounding(rounding),
             None if batch is None else options.whole("batch", batch, 1, MOST_TRIALS),
         )
 

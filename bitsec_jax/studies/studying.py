@@ -38,6 +38,7 @@ def study(
     preference: Any = None,
     smooth: bool = False,
     errors_only: bool = False,
+    rounding: float | None = None,
 ) -> Study:
     """Simulate data sets from a known truth, run `select` on each, and count the outcomes.
 
@@ -57,6 +58,7 @@ def study(
         executor: a `dask.distributed.Client` or a `concurrent.futures.Executor`.
         progress: show a progress bar; if None, only in a terminal or a notebook.
         errors_only: measure only error and coverage, which is several times faster.
+        rounding: the step to which the data are recorded, such as 0.1.
     """
     name, outside = named_truth(truth, models)
     setup = Setup.of(
@@ -72,6 +74,7 @@ def study(
         preference=preference,
         smooth=smooth,
         errors_only=errors_only,
+        rounding=rounding,
         batch=batch,
     )
     cells = sweep(setup, covariates_for(n, data), name, params)

@@ -1,0 +1,52 @@
+"""Replicates are recorded as the data were: if those lie on a grid, they are rounded to it."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from bitsec_jax.engine.kernels import kernel
+from bitsec_jax.model import Model, Reduction, limits
+from bitsec_jax.numerics.rounding import Grid, Rounding, rounding_of
+
+# Rounding shifts a Gaussian score by under sqrt(n) (step / sd)^2 / 12 of its standard error. While
+# that product is below this, the error rate moves by under 0.005, and sufficient statistics serve.
+_HARMLESS = 0.5
+
+
+def rounding_for(
+    models: Sequence[Model], reduction: Reduction, like: np.ndarray | Rounding | float | None
+) -> Rounding | None:
+    """How replicates must be rounded, to be like some data or to have a given step."""
+    if like is None or isinstance(like, Rounding):
+        return like
+    if not isinstance(like, np.ndarray):
+        step = Fraction(str(like))  # a tenth, and not the float nearest to it
+        return _inside(Grid(float(step.numerator), 0.0, float(step.denominator)), models)
+    finest = 0.0
+    if reduction.spread:
+        finest = reduction.spread(like) * math.sqrt(_HARMLESS / math.sqrt(len(like)))
+    found = rounding_of(like, finest)
+    if not isinstance(found, Grid):
+        return None if models[0].discrete else found
+    if models[0].discrete and found.width <= 1:  # counts are whole already, but may come in tens
+        return None
+    # A formula's left side may be a logarithm or a logit, which end at 0 and 1.
+    low, high = (0.0, 1.0) if any(model.response for model in models) else (-math.inf, math.inf)
+    low, high = low if low < like.min() else -math.inf, high if high > like.max() else math.inf
+    return _inside(found._replace(low=low, high=high), models)
+
+
+def _inside(grid: Grid, models: Sequence[Model]) -> Grid:
+    """The grid, kept off the ends of the models' supports, which no density can reach."""
+    ends = [limits(model.support) for model in models if not model.discrete]
+    lows, highs = zip((grid.low, grid.high), *ends, strict=True)
+    return grid._replace(low=float(max(lows)), high=float(min(highs)))
+
+
+@kernel
+def rounded(rounding: Rounding, y: Array) -> Array:
+    return jnp.where(y == 0, 0, rounding.apply(y))  # a reduction may pad with zeros
