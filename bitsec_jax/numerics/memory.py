@@ -14,6 +14,7 @@ FEWER_MODELS = "Use fewer observations, terms or models, or a machine with more 
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+_MOST_MAPS = Path("/proc/sys/vm/max_map_count")
 _NO_LIMIT = 2**62  # version 1 writes a number just under 2**63
 
 
@@ -48,6 +49,11 @@ def free_on_device() -> int | None:
     """Bytes left on the first device, or None if it uses the host's memory."""
     stats = jax.local_devices()[0].memory_stats() or {}
     return stats["bytes_limit"] - stats["bytes_in_use"] if "bytes_limit" in stats else None
+
+
+def most_maps() -> int:
+    """The memory maps that Linux allows a process. Other systems have no such limit."""
+    return int(_MOST_MAPS.read_text()) if _MOST_MAPS.exists() else _NO_LIMIT
 
 
 def require(what: str, needed: int, cure: str, free: int | None = None) -> None:

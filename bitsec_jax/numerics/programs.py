@@ -28,7 +28,7 @@ _R = TypeVar("_R")
 # Programs are weighed in fused loops. On a CPU each takes three memory maps and this many bytes.
 _BYTES_PER_LOOP = 170_000
 MOST_LOOPS = 6_000
-MOST_LOOPS_IN_USE = 18_000  # where one set of candidates needs more than that
+MOST_LOOPS_IN_USE = memory.most_maps() * 5 // 18  # for a set that needs more: 5/6 of the maps
 MOST_LITTER = 2_000  # dropped programs, whose traces JAX still holds, and strays
 _LOOPS_PER_STRAY = 6
 
