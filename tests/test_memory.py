@@ -214,6 +214,16 @@ def test_a_large_set_keeps_its_programs_and_one_too_large_is_refused(store):
         run(*list(range(2, 11)) * 9)
 
 
+def test_exempt_programs_outlast_other_litter_and_have_a_limit_too(store, monkeypatch):
+    monkeypatch.setattr(programs, "MOST_LITTER", 0)
+    monkeypatch.setattr(programs, "MOST_EXEMPT", 2)
+    compiled = []
+    run = programs.compiled(lambda x: compiled.append(len(x)) or x + 1, exempt=lambda x: True)
+    for n in (1, 2, 1, 2, 3, 1):
+        in_float64(run)(np.zeros(n))
+    assert compiled == [1, 2, 3, 1]
+
+
 def test_many_lengths_leave_few_programs_and_the_callers_own(store, monkeypatch):
     monkeypatch.setattr(programs, "MOST_LITTER", 20)
     traces = []

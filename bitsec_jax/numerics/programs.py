@@ -29,6 +29,7 @@ _R = TypeVar("_R")
 _BYTES_PER_LOOP = 170_000
 MOST_LOOPS = 6_000
 MOST_LOOPS_IN_USE = memory.most_maps() * 5 // 18  # for a set that needs more: 5/6 of the maps
+MOST_EXEMPT = 300  # of one function: more than a set can have candidates
 MOST_LITTER = 2_000  # dropped programs, whose traces JAX still holds, and strays
 _LOOPS_PER_STRAY = 6
 
@@ -106,7 +107,8 @@ def compiled(
     Args:
         static: the index of an argument that is not an array.
         exempt: given the arguments, whether their program is one of a few that serve every n.
-            Those are left to `jax.jit`, which finds a program 10 microseconds sooner.
+            Those are left to `jax.jit`, which finds a program 10 microseconds sooner, and all go
+            at once if there are ever more than `MOST_EXEMPT`.
     """
     return _Compiled(function, static, exempt)
 
@@ -117,9 +119,19 @@ class _Compiled(Generic[_R]):
     ) -> None:
         update_wrapper(self, function)
         self._function, self._static, self._exempt = function, static, exempt
-        self._jitted = jax.jit(function, static_argnums=static)
+        self._traces = 0
+
+        def counted(*arguments: object) -> _R:
+            self._traces += 1
+            return function(*arguments)
+
+        counted.__name__ = self._name = getattr(function, "__name__", "program")
+        self._jitted = jax.jit(counted, static_argnums=static)
 
     def __call__(self, *arguments: object) -> _R:
+        if self._traces > MOST_EXEMPT:
+            self._traces = 0
+            self._jitted.clear_cache()  # type: ignore[attr-defined]
         if self._exempt and self._exempt(*arguments):
             return self._jitted(*arguments)
         arrays = list(arguments)
@@ -146,7 +158,7 @@ class _Compiled(Generic[_R]):
                 arguments.insert(self._static, setting)
             return self._function(*arguments)
 
-        flat.__name__ = getattr(self._function, "__name__", "flat")
+        flat.__name__ = self._name
         return flat
 
     def __reduce__(self) -> str:
@@ -154,8 +166,7 @@ class _Compiled(Generic[_R]):
 
     def _cache_size(self) -> int:
         """How many programs it has, as for a function under `jax.jit`."""
-        stored = sum(key[0] is self for key in list(_store.programs))
-        return stored + self._jitted._cache_size()  # type: ignore[attr-defined]
+        return self._traces + sum(key[0] is self for key in list(_store.programs))
 
 
 @cache
@@ -214,7 +225,8 @@ def _add_litter(loops: int) -> None:
             return
         _store.litter = 0
     for function in [it for it in gc.get_objects() if type(it) is _JITTED]:
-        if str(vars(function).get("__module__")).partition(".")[0] in ("jax", "bitsec_jax"):
+        home = str(vars(function).get("__module__"))
+        if home.partition(".")[0] in ("jax", "bitsec_jax") and home != __name__:  # see MOST_EXEMPT
             function.clear_cache()  # type: ignore[attr-defined]
 
 
