@@ -16,7 +16,17 @@ class Unbounded:
     """Logs and logits of parameters shaped like `example`. None in `bounds` is no limit."""
 
     def __init__(self, example: Params, bounds: Bounds) -> None:
-        self._bounds, self._unravel = bounds, ravel_pytree(dict(example))[1]
+        self._example, self._bounds = example, bounds
+        self._unravel = ravel_pytree(dict(example))[1]
+
+    @property
+    def bounded(self) -> Array:
+        """Which coordinates are logs or logits."""
+
+        def flags(value: Array, low: Any, high: Any) -> Array:
+            return jnp.full(jnp.shape(value), low is not None or high is not None)
+
+        return ravel_pytree(self._each(flags, self._example))[0]
 
     def point(self, params: Params) -> Array:
         return ravel_pytree(self._each(_free, params))[0]
