@@ -8,6 +8,7 @@ from scipy import optimize
 
 import bitsec_jax as bj
 from bitsec_jax import models
+from bitsec_jax.engine import kernels
 from bitsec_jax.models.regression import expression
 from tests.contract.regression import EXPONENTIAL, TABLE
 
@@ -149,7 +150,7 @@ def test_the_ridge_brings_no_failures_and_holds_the_error_rate():
 
 def test_expressions_are_read_as_arithmetic():
     parsed = expression.parse("-2^2 * `a b` + np.sqrt(x) * (x > 1) + pi")
-    assert parsed == expression.parse("-2**2*`a b` + sqrt(x)*(x>1) + np.pi")
+    assert parsed == expression.parse("-2**2*`a b` + sqrt(x)*(x>1) + pi")
     value = parsed({"a b": 3.0}, bj.model.Design(2, {"x": np.array([1.0, 4.0])}))
     assert np.array(value) == pytest.approx([np.pi - 12, np.pi - 10], rel=1e-6)
 
@@ -173,3 +174,41 @@ def test_expressions_are_read_as_arithmetic():
 def test_bad_input_is_explained(text, start, message):
     with pytest.raises(bj.InputError, match=message):
         bj.fit("y", models.nonlinear(text, start), data=DECAY)
+
+
+@pytest.mark.parametrize("name", ["pi", "exp", "Sepal.Length", "yield", "body mass"])
+def test_a_column_may_have_any_name(name):
+    spelt = f"`{name}`" if " " in name else name
+    model = models.nonlinear(f"a + b * exp(1.e-1 * {spelt}^2 / np.pi)", {"a": 0, "b": 1})
+    y, column = noisy(X), np.exp(0.1 * X**2 / np.pi)
+    expected = np.polyfit(column, y, 1, full=True)[1][0]
+    assert squares(bj.fit(y, model, data={name: X})) == pytest.approx(expected)
+
+
+def test_pi_is_the_constant_where_there_is_no_such_column():
+    y = noisy(X)
+    fit = bj.fit(y, models.nonlinear("a * pi * x", {"a": 1}), data={"x": X})
+    assert fit.params["a"] == pytest.approx(X @ y / (X @ X) / np.pi)
+
+
+def test_unknown_keywords_are_named():
+    with pytest.raises(bj.InputError, match="Did you mean 'bounds'"):
+        models.nonlinear("a * x", {"a": 1}, bonds={"a": (0, 1)})
+    model = models.nonlinear(lambda p, d: p["slope"] * d["x"], {"slope": 1}, slop=2)
+    with pytest.raises(bj.InputError, match="Did you mean 'slope'"):
+        bj.fit("y", model, data=DECAY)
+
+
+def test_a_function_follows_what_it_reads_and_compiles_once_for_each_value():
+    def wave(params, design):
+        return params["a"] * jnp.sin(2 * np.pi * design["x"] / period + params["phase"])
+
+    y, start = noisy(np.sin(X)), {"a": 1, "phase": 0.5}
+    reused, programs = models.nonlinear(wave, start), []
+    for period in (7, 12, 7):
+        columns = np.column_stack([f(2 * np.pi * X / period) for f in (np.sin, np.cos)])
+        for model in (reused, models.nonlinear(wave, start)):
+            fit = bj.fit(y, model, data=TABLE)
+            assert squares(fit) == pytest.approx(np.linalg.lstsq(columns, y)[1][0])
+            programs.append(kernels.refit._cache_size())
+    assert len(set(programs[2:])) == 1

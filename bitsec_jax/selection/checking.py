@@ -1,7 +1,7 @@
 """`check_model`: do a model's simulate, loglik and fit agree with each other?"""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -10,21 +10,26 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.engine.parameters import held_inside
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError, listing
 from bitsec_jax.model import Model, Params, bind
+from bitsec_jax.numerics.exploring import CLEARLY, EXACTLY, NotTheMaximum
+from bitsec_jax.numerics.fingerprint import is_ours
 from bitsec_jax.numerics.lbfgs import maximise
 from bitsec_jax.numerics.random import as_key
 from bitsec_jax.result import Result
 from bitsec_jax.selection import data as inputs
 from bitsec_jax.selection import options
+from bitsec_jax.selection.maxima import require_maximum
 from bitsec_jax.selection.tables import as_table
 from bitsec_jax.selection.truths import checked_params
 
 Finding = tuple[str, bool | None, str]
 
 _REPLICATES = 2000
+_SEARCHED, _EXPLORED = 100, 30  # the data sets whose fits a search tries to beat, near and far
 _TOO_FAR = 4.5  # standard errors: a right model fails a check about once in 100,000
 
 
@@ -80,7 +85,8 @@ def check_model(
     if findings[0][1]:
         refits, maxima = jax.device_get(_estimate(bound, y, truth))
         findings += [
-            *_fits(bound, y, truth, at_truth, refits, maxima),
+            _succeeds(bound, at_truth, maxima),
+            _is_maximum(bound, not is_ours(model.loglik), y, truth, at_truth, refits, maxima),
             _same_distribution(bound, keys[1], y, truth, refits, maxima),
             _total_probability(model, table, truth, keys[2]),
         ]
@@ -116,22 +122,45 @@ def _possible(at_truth: np.ndarray) -> Finding:
     return "loglik is finite", bool(share == 0), detail
 
 
-def _fits(
-    model: Model, y: Array, truth: Params, at_truth: np.ndarray, refits: Params, maxima: np.ndarray
-) -> Iterator[Finding]:
-    failed = np.mean(~np.isfinite(maxima))
-    yield "fit succeeds", bool(failed <= 0.01), f"fit fails on {failed:.1%} of the data sets."
-    shortfall = np.nan_to_num(at_truth - maxima)
+def _succeeds(model: Model, at_truth: np.ndarray, maxima: np.ndarray) -> Finding:
+    check, failed = "fit succeeds", np.mean(~np.isfinite(maxima))
+    # A maximum exceeds the log-likelihood at the truth by about k / 2, and never by this much.
+    if inflated := np.mean(maxima - at_truth > 40 + 4 * model.k):
+        cause = "loglik grows without limit, or rounding error swamps it. Give bounds."
+        return check, False, f"on {inflated:.1%} of the data sets the maximum is too high: {cause}"
+    return check, bool(failed <= 0.01), f"fit fails on {failed:.1%} of the data sets."
+
+
+def _is_maximum(
+    model: Model,
+    own: bool,
+    y: Array,
+    truth: Params,
+    at_truth: np.ndarray,
+    refits: Params,
+    maxima: np.ndarray,
+) -> Finding:
+    """Try to beat the fits: with the truth, and by searching from them or from better points."""
+    check, shortfall = "fit is the maximum", np.nan_to_num(at_truth - maxima)
+    some, starts = np.asarray(y)[:_SEARCHED], jax.tree.map(lambda v: v[:_SEARCHED].copy(), refits)
+    for row in range(_EXPLORED if own else 0):
+        found = Refit({name: refits[name][row] for name in truth}, maxima[row], None, {})
+        try:
+            require_maximum(replace(model, start=truth), some[row], found)
+        except NotTheMaximum as doubt:
+            if not doubt.starts:
+                return check, False, str(doubt)
+            for name, value in doubt.starts[0].items():
+                starts[name][row] = value
+        except InputError as error:
+            return check, False, str(error)
     if model.names:
-        some = slice(100)
-        found = _search(model, y[some], jax.tree.map(lambda v: v[some], refits), truth)
-        shortfall = np.append(shortfall, np.nan_to_num(found - maxima[some]))
+        searched = _search(model, some, starts, truth)
+        shortfall = np.append(shortfall, np.nan_to_num(searched - maxima[:_SEARCHED]))
     worst = max(shortfall.max(), 0)
-    yield (
-        "fit is the maximum",
-        bool(worst < 1e-4),
-        f"other parameters beat fit by up to {worst:.2g}.",
-    )
+    passed = bool(worst < (EXACTLY if model.fit else CLEARLY))
+    cure = "" if passed or model.fit else " Give restarts wherever a peak could lie."
+    return check, passed, f"other parameters beat fit by up to {worst:.2g}.{cure}"
 
 
 def _same_distribution(

@@ -1,10 +1,11 @@
 """Arithmetic written as text, such as `a * exp(-b * x)`. It is parsed, and never run as Python."""
 
 import ast
+import keyword
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jax.scipy import special
 from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.model import Design, Params
 from bitsec_jax.numerics.elementary import exp
+from bitsec_jax.reads import Read
 
 # A number, a name, or an operation's name followed by its operands.
 Tree = float | str | tuple[Any, ...]
@@ -47,6 +49,9 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
     "NotEq": operator.ne,
 }
 _MOST_CHARACTERS = 5_000
+_LEFT_TO_PYTHON = "np.pi", "jnp.pi", "True", "False"
+# A name between backticks, or a bare one, which may have dots as in R. Not the e of 1.e3.
+_NAME = re.compile(r"`(?P<quoted>[^`]+)`|(?<![\w.])(?P<bare>[^\W\d][\w.]*)(?P<call>\s*\()?")
 
 
 class Expression(NamedTuple):
@@ -58,21 +63,36 @@ class Expression(NamedTuple):
     def __call__(self, params: Params, design: Design) -> Any:
         return _evaluate(self.tree, {"pi": math.pi, **design.arrays, **params})
 
+    def reads(
+        self, parameters: Collection[str], columns: Collection[str] = (), response: object = None
+    ) -> list[Read]:
+        """The columns that it uses of a table. `pi` is among them only if the table has one."""
+        others = [name for name in self.names if name not in parameters]
+        return [Read(name) for name in others if name != "pi" or name in columns]
+
 
 def parse(text: str) -> Expression:
     """Read an expression. Names with spaces or symbols go between backticks."""
     if len(text) > _MOST_CHARACTERS:
         raise InputError(f"The expression is longer than {_MOST_CHARACTERS:,} characters.")
-    quoted = {name: f"_quoted{i}" for i, name in enumerate(re.findall(r"`([^`]+)`", text))}
-    code = re.sub(r"`([^`]+)`", lambda match: quoted[match[1]], text).replace("^", "**")
+    aliases: dict[str, str] = {}
+
+    def spelt_for_python(match: re.Match[str]) -> str:
+        name = match["quoted"] or match["bare"]
+        ordinary = name.isidentifier() and not keyword.iskeyword(name)
+        if match["call"] or (match["bare"] and (ordinary or name in _LEFT_TO_PYTHON)):
+            return match[0]
+        return aliases.setdefault(name, f"_quoted{len(aliases)}")
+
+    code = _NAME.sub(spelt_for_python, text).replace("^", "**")
     try:
         node = ast.parse(" ".join(code.split()), mode="eval").body
-        tree = _tree(node, {alias: name for name, alias in quoted.items()})
+        tree = _tree(node, {alias: name for name, alias in aliases.items()})
         return Expression(tree, tuple(dict.fromkeys(_names(tree))))
     except (SyntaxError, RecursionError, MemoryError, OverflowError):
         raise InputError(
             f"Cannot read the expression {text.strip()!r}. Write it as in 'a * exp(-b * x)', with "
-            "`backticks` around a name that has spaces or symbols or is a word of Python."
+            "where(x < 0, a, b) for a choice, and `backticks` around a name with spaces or symbols."
         ) from None
 
 
@@ -81,7 +101,9 @@ def _tree(node: ast.expr, quoted: Mapping[str, str]) -> Tree:
     match node:
         case ast.Constant(int() | float() as value):
             return float(value)
-        case ast.Name(name) | ast.Attribute(ast.Name("np" | "jnp"), "pi" as name):
+        case ast.Attribute(ast.Name("np" | "jnp"), "pi"):
+            return math.pi
+        case ast.Name(name):
             return quoted.get(name, name)
         case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("np" | "jnp"), name), operands, []):
             if name not in _FUNCTIONS:

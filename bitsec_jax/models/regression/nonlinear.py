@@ -1,14 +1,9 @@
-"""Nonlinear regression, from an expression or a JAX function.
-
-The engine averages refits, so they are held in coordinates that stay moderate on a ridge: `coef`,
-the curve in an orthonormal basis for its linear parameters, and `shape`, the other parameters on
-a scale that is linear up to the size of their starts and logarithmic beyond.
-"""
+"""Nonlinear regression, from an expression or a JAX function."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,14 +11,18 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from bitsec_jax.errors import InputError, listing, unknown
+from bitsec_jax.errors import InputError, unknown
 from bitsec_jax.model import Design, Interval, Model, Params, checked_fixed, describe, limits
 from bitsec_jax.models import gaussian, predictor, transforms
 from bitsec_jax.models.formula import split
-from bitsec_jax.models.regression import expression, normal_errors, separable
+from bitsec_jax.models.keywords import refuse_unknown_options
+from bitsec_jax.models.regression import curve_checks, expression, normal_errors, separable, shapes
 from bitsec_jax.models.regression.normal_errors import Structure
 from bitsec_jax.models.regression.separable import Curve
 from bitsec_jax.numerics.levenberg import Limits
+from bitsec_jax.numerics.programs import compiled
+from bitsec_jax.numerics.tracing import Identified, identify
+from bitsec_jax.reads import Preparation
 
 # The numbers that the trial shapes' bases may take up.
 _SCREEN_NUMBERS = 2**24
@@ -43,12 +42,16 @@ def nonlinear(
         start: a rough value for each parameter of the mean.
         bounds: `(low, high)` for any of them, with None for no limit.
     """
+    refuse_unknown_options(nonlinear, fixed)
     _check_start(start, bounds or {})
     values = checked_fixed(fixed, None, positive=["sd"])
     parameters = [name for name in {**start, **values} if name != "sd"]
     function, response, transform, columns = _read(expression_or_function, parameters)
     shown = expression_or_function
-    if not isinstance(shown, str):
+    prepare: Callable[[Model, pd.DataFrame], Model] = partial(_prepare, dict(bounds or {}))
+    if isinstance(shown, str):
+        prepare = Preparation(prepare, partial(function.reads, tuple(parameters)))
+    else:
         shown = getattr(shown, "__name__", type(shown).__name__)
     return normal_errors.regression(
         Structure(transform, function),
@@ -57,7 +60,7 @@ def nonlinear(
         label=describe("nonlinear", shown, start=dict(start), bounds=bounds, **fixed),
         columns=columns,
         response=response,
-        prepare=partial(_prepare, dict(bounds or {})),
+        prepare=prepare,
     )
 
 
@@ -92,8 +95,7 @@ def _read(
     for name in parameters:
         if name not in parsed.names:
             raise unknown("parameter", name, parsed.names)
-    columns = tuple(name for name in parsed.names if name not in [*parameters, "pi"])
-    return parsed, response, transform, columns
+    return parsed, response, transform, tuple(it.column for it in parsed.reads(parameters))
 
 
 def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) -> Model:
@@ -106,6 +108,8 @@ def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) 
     }
     fixed = {name: value for name, value in model.design.fixed.items() if name == "sd"}
     design = Design(len(table), {"columns": columns, "constants": constants}, fixed)
+    if not isinstance(function, expression.Expression):
+        function = _identified(function, names, constants, Design(len(table), columns))
     curve = separable.separate(function, names, tuple(bounds), design)
     model = replace(model, design=design, given=model.design.fixed)
     if not curve.shape:
@@ -114,7 +118,7 @@ def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) 
     start = np.array([model.start[name] for name in curve.shape])
     ends = np.array([limits(bounds.get(name, (None, None))) for name in curve.shape], float).T
     scale = np.where(start == 0, 1, abs(start))
-    design = replace(design, options=Structure(transform, _mean, settings=curve)).with_arrays(
+    design = replace(design, options=Structure(transform, shapes.mean, settings=curve)).with_arrays(
         limits=Limits(ends[0], ends[1], scale),
         order=np.array([(curve.linear + curve.shape).index(name) for name in names]),
         reference=np.zeros((len(curve.linear), len(table))),
@@ -128,23 +132,40 @@ def _prepare(bounds: Mapping[str, Interval], model: Model, table: pd.DataFrame) 
         fit=_fit,
         report=_report,
         accept=_accept,
-        inspect=_inspect,
+        inspect=curve_checks.inspect,
         names=(*names, *([] if fixed else ["sd"])),
         workspace=(1 + len(names) ** 2 // 16) * len(table),
     )
+
+
+def _identified(
+    function: Callable[..., Any], names: Sequence[str], constants: Params, design: Design
+) -> Identified:
+    """A user's function as it computes now, once it is seen to read all that has been fixed."""
+    parameters = sorted([*names, *constants])  # the order of a program's inputs
+    identified = identify(function, dict.fromkeys(parameters, 0.0), design)
+    program = identified.trace.program.jaxpr
+    used = [*program.outvars, *(value for step in program.eqns for value in step.invars)]
+    inputs = zip(parameters, program.invars, strict=False)
+    read = [name for name, value in inputs if any(value is other for other in used)]
+    if unread := [name for name in constants if name not in read]:
+        raise unknown("parameter", unread[0], [*read, "sd"])
+    return identified
 
 
 def _with_trials(design: Design, start: np.ndarray) -> Design:
     """Add the trial shapes that every fit screens, and the start's basis as the reference."""
     most = max(_SCREEN_NUMBERS // (design.n * (len(design["reference"]) + 1)), 1)
     # A start of zero is often a degenerate curve, which has no direction.
-    shapes = [
+    trials = [
         np.where(start == 0, 1e-4, start),
         *separable.trial_shapes(start, design["columns"], most),
     ]
     placed = jax.device_put(design)
-    positions = np.arcsinh(shapes / design["limits"].scale)
-    views = jax.tree.map(lambda *parts: np.stack(parts), *(_view(at, placed) for at in positions))
+    positions = np.arcsinh(trials / design["limits"].scale)
+    views = jax.tree.map(
+        lambda *parts: np.stack(parts), *(shapes.view(at, placed) for at in positions)
+    )
     screen = separable.screen(design.options.settings, views.offset, views.basis)
     first = np.argmax(screen["trial_squares"] < np.inf)  # the start, if the curve is defined there
     return design.with_arrays(
@@ -171,57 +192,22 @@ def _as_linear(model: Model, curve: Curve, transform: transforms.Transform) -> M
     )
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(compiled, static=0)
 def _columns(curve: Curve, design: Design) -> tuple[Array, list[Array]]:
     return separable.columns(curve, jnp.zeros(0), design)
-
-
-class _View(NamedTuple):
-    """The curve at one shape: it is `offset + coef @ basis`."""
-
-    shape: Array
-    offset: Array
-    basis: Array
-    from_linear: Array
-    to_linear: Array
-
-
-@jax.jit
-def _view(position: Array, design: Design) -> _View:
-    shape = _shape(position, design)
-    offset, found, signs = separable.frame(design.options.settings, shape, design)
-    basis = signs[:, None] * jnp.array(found.basis).reshape(-1, design.n)
-    to_linear = jax.vmap(found.solve, out_axes=1)(jnp.diag(signs))
-    return _View(shape, offset, basis, signs[:, None] * found.triangle, to_linear)
-
-
-def _view_at(position: Array, design: Design) -> _View:
-    """`_view` of the design without its trials, as `_prepare` has compiled it already."""
-    arrays = {name: array for name, array in design.arrays.items() if not name.startswith("trial")}
-    return _view(position, replace(design, arrays=arrays))
-
-
-def _shape(position: Array, design: Design) -> Array:
-    low, high, scale = design["limits"]
-    return jnp.clip(scale * jnp.sinh(position), low, high)
-
-
-def _mean(params: Params, design: Design) -> Array:
-    view = _view_at(params["shape"], design)
-    return view.offset + params["coef"] @ view.basis
 
 
 def _simulate(z: Array, params: Params, design: Design) -> Array:
     # The bias correction can leave the domain of a curve such as log(x - c), which has no stated
     # bound. The same coordinates at the reference shape are still a curve of this model.
-    defined = jnp.all(jnp.isfinite(_mean(params, design)))
+    defined = jnp.all(jnp.isfinite(shapes.mean(params, design)))
     shape = jnp.where(defined, params["shape"], design["trial_reference"])
     return normal_errors.simulate(z, {**params, "shape": shape}, design)
 
 
 @normal_errors.on_response
 def _fit(z: Array, design: Design) -> tuple[Params, Array]:
-    start = _shape(design.start["shape"], design)
+    start = shapes.shape_at(design.start["shape"], design)
     found = separable.least_squares(design.options.settings, z, start, design)
     sd, maximum = normal_errors.profile(jnp.where(found.converged, found.squares, jnp.nan), design)
     shape = jnp.where(found.converged, jnp.arcsinh(found.x / design["limits"].scale), jnp.nan)
@@ -229,7 +215,7 @@ def _fit(z: Array, design: Design) -> tuple[Params, Array]:
 
 
 def _report(params: Params, design: Design) -> list[Any]:
-    view = _view_at(params["shape"], design)
+    view = shapes.view(params["shape"], design)
     values = _in_order(view.to_linear, params["coef"], view.shape, design["order"])
     return values + ([] if design.fixed else [params["sd"]])
 
@@ -239,37 +225,11 @@ def _in_order(to_linear: Array, coef: Array, shape: Array, order: Array) -> list
     return list(jnp.concatenate([to_linear @ coef, shape])[order])
 
 
-@jax.jit
+@compiled
 def _accept(values: Sequence[Any], design: Design) -> Params:
     order = design["order"]
     ordered = jnp.array(values[: len(order)])[jnp.argsort(order)]
     linear, shape = jnp.split(ordered, [len(design["reference"])])
     position = jnp.arcsinh(shape / design["limits"].scale)
-    coef = _view_at(position, design).from_linear @ linear
+    coef = shapes.view(position, design).from_linear @ linear
     return {"coef": coef, "shape": position, "sd": values[-1]}
-
-
-def _inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
-    gaussian.inspect(model, y, params)
-    names, (*ends, scale) = model.design.options.settings.shape, model.design["limits"]
-    if np.isnan(params["shape"]).any():
-        raise InputError(f"the fit failed. Give a better start for {listing(names)}.")
-    if stuck := [name for i, name in enumerate(names) if _is_stuck(i, params, model)]:
-        raise InputError(
-            f"the curve does not respond to {listing(stuck)} near the start, so the fit could not "
-            "move. Give a start at which the curve passes near the data."
-        )
-    reached = np.isclose(scale * np.sinh(params["shape"]), ends, rtol=1e-12, atol=0)
-    return [f"{names[i]} is on its bound, {ends[side][i]:g}." for side, i in np.argwhere(reached)]
-
-
-def _is_stuck(index: int, params: Params, model: Model) -> bool:
-    """Whether a parameter is still at its start, where a nudge either way changes nothing."""
-    position = params["shape"]
-    if abs(position[index] - model.start["shape"][index]) > 1e-12:
-        return False
-    nudge = 1e-3 * (np.arange(len(position)) == index)
-    below, above = (
-        _mean({**params, "shape": position + step}, model.design) for step in (-nudge, nudge)
-    )
-    return bool(np.ptp([below, above], axis=0).max() <= 1e-14 * np.abs(above).max())
