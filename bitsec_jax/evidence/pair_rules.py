@@ -5,21 +5,24 @@ from typing import Any
 
 import numpy as np
 
+from bitsec_jax.engine.contest import Contest
+from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.engine.rules import Rule, without_bootstrap
 from bitsec_jax.errors import InputError
 from bitsec_jax.evidence import mimicry, ratio_tests
+from bitsec_jax.evidence.nesting import require_nested
 from bitsec_jax.evidence.vuong_test import vuong_tests
 
 
 def likelihood_ratio(evidence: Evidence, alpha: float) -> np.ndarray:
     """A test can rule out the special case, but never the larger model."""
-    return _only(ratio_tests.smaller(evidence), ratio_tests.bootstrap_test(evidence)[0] <= alpha)
+    return _only(_special_case(evidence.contest), ratio_tests.bootstrap_test(evidence)[0] <= alpha)
 
 
 @without_bootstrap
 def chi_square(evidence: Evidence, alpha: float) -> np.ndarray:
-    return _only(ratio_tests.smaller(evidence), ratio_tests.chi_square_test(evidence) <= alpha)
+    return _only(_special_case(evidence.contest), ratio_tests.chi_square_test(evidence) <= alpha)
 
 
 def vuong(evidence: Evidence, alpha: float) -> np.ndarray:
@@ -35,6 +38,14 @@ def cross_fit(evidence: Evidence, alpha: float) -> np.ndarray:
 
 def williams(evidence: Evidence, alpha: float) -> np.ndarray:
     return mimicry.williams_tests(evidence)[0] <= alpha
+
+
+@once
+def _special_case(contest: Contest) -> int:
+    """The index of the smaller model, once it is seen to be nested in the other."""
+    small = ratio_tests.smaller(contest)
+    require_nested(contest, small, dict(contest.models[small].start))
+    return small
 
 
 def _only(model: Any, where: np.ndarray) -> np.ndarray:

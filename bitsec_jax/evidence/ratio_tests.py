@@ -4,13 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from bitsec_jax.engine.contest import Contest
 from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError
+from bitsec_jax.evidence.nesting import require_nested
 from bitsec_jax.evidence.pairs import at_estimates, failure_note, gather, simulated_differences
 from bitsec_jax.evidence.results import LikelihoodRatio
 from bitsec_jax.model import Model
+from bitsec_jax.numerics.exploring import CLEARLY
+from bitsec_jax.selection.comparing import first_row
 
 
 @in_float64
@@ -24,11 +28,12 @@ def likelihood_ratio(
     """
     problem, evidence, notes = gather(y, {"small": small, "large": large}, data, replicates, seed)
     df = int(problem.bound["large"].k - problem.bound["small"].k)
-    if df <= 0 or evidence.trials.fits[0].loglik[0] > evidence.trials.fits[1].loglik[0] + 1e-4:
+    if df <= 0 or evidence.trials.fits[0].loglik[0] > evidence.trials.fits[1].loglik[0] + CLEARLY:
         raise InputError(
             "small must be a special case of large, but it has as many parameters or fits better. "
             "Swap them; or, for models that are not nested, use select or vuong."
         )
+    require_nested(evidence.contest, 0, first_row(evidence.trials.estimates[0]))
     p_value, simulated = bootstrap_test(evidence)
     return LikelihoodRatio(
         statistic=float(statistic(evidence)[0]),
@@ -41,23 +46,23 @@ def likelihood_ratio(
     )
 
 
-def smaller(evidence: Evidence) -> int:
+def smaller(contest: Contest) -> int:
     """The index of the model with fewer parameters."""
-    first, second = evidence.contest.models[:2]
+    first, second = contest.models[:2]
     if first.k == second.k:
         raise InputError("A likelihood-ratio test needs a special case, with fewer parameters.")
     return int(second.k < first.k)
 
 
 def statistic(evidence: Evidence) -> np.ndarray:
-    small, fits = smaller(evidence), evidence.trials.fits
+    small, fits = smaller(evidence.contest), evidence.trials.fits
     return np.maximum(2 * (fits[1 - small].loglik - fits[small].loglik), 0)
 
 
 @once
 def bootstrap_test(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The p-value, and the statistic in the replicates."""
-    small = smaller(evidence)
+    small = smaller(evidence.contest)
     (differences,) = simulated_differences(evidence, [at_estimates(evidence)[small]], "loglik")
     simulated = np.maximum((2 if small else -2) * differences, 0)
     return evidence.tail(simulated, statistic(evidence), 1), simulated
