@@ -14,6 +14,8 @@ from jax import Array
 
 from bitsec_jax.numerics import simplex
 from bitsec_jax.numerics.bounds import Bounds, Params, Unbounded
+from bitsec_jax.numerics.graphs import is_smooth
+from bitsec_jax.numerics.linalg import largest, matvec
 from bitsec_jax.numerics.loops import choose
 
 Loss = Callable[[Array], Array]
@@ -57,7 +59,9 @@ def maximise(
     def loss(point: Array) -> Array:
         return -loglik(space.params(point))
 
-    found = _past_kinks(loss, _best_descent(loss, points, space.point(spare), space.bounded))
+    found = _best_descent(loss, points, space.point(spare), space.bounded)
+    if not is_smooth(jax.make_jaxpr(loss)(found.point).jaxpr):  # the simplex is slow to compile
+        found = _past_kinks(loss, found)
     usable = found.converged | (found.loss == jnp.inf)
     return space.params(found.point), jnp.where(usable, -found.loss, jnp.nan)
 
@@ -107,13 +111,16 @@ def _descend(loss: Loss, point: Array, bounded: Array) -> Descent:
     def one_round(state: tuple[Array, Descent]) -> tuple[Array, Descent]:
         index, last = state
         hessian = jax.jacfwd(jax.grad(loss))(last.point)
-        axes = standard_axes(hessian, last.point)
+        axes, rounded = _axes_and_shape(hessian, last.point)
+
+        def at(z: Array) -> Array:
+            return last.point + matvec(axes, z)
 
         def length(z: Array, step: Array) -> Array:
-            return jnp.max(abs(axes @ step) / _units(last.point + axes @ z, bounded))
+            return largest(abs(matvec(axes, step)) / _units(at(z), bounded), 0)
 
-        end = _lbfgs(lambda z: loss(last.point + axes @ z), length, len(point), last.noisy)
-        found, gain = last.point + axes @ end.point, _gain(end.gradient)
+        end = _lbfgs(lambda z: loss(at(z)), length, len(point), last.noisy)
+        found, gain = at(end.point), _gain(end.gradient)
         noisy = last.noisy | (end.surprises > 2)
         flat = (gain <= _GAIN) & (jnp.sum(end.point**2) < 100 * len(point))
         spent = (
@@ -124,7 +131,6 @@ def _descend(loss: Loss, point: Array, bounded: Array) -> Descent:
         spike |= jnp.any(bounded & (abs(found) > 150))
         converged = jnp.isfinite(end.loss) & (flat | (spent & ~spike))
         loose = abs(jnp.diag(axes)) > _PLATEAU * _units(found, bounded)
-        rounded = jnp.all(abs(axes.T @ hessian @ axes - jnp.eye(len(point))) < 0.01)
         doubtful = noisy | jnp.any(loose) | ~rounded
         stalled = spent & ~noisy & (gain > _SLIGHT / 10)
         return index + 1, Descent(found, end.loss, converged, stalled, noisy, doubtful, loose)
@@ -147,6 +153,7 @@ def _past_kinks(loss: Loss, descent: Descent) -> Descent:
         index, idle, last = state
         # Each simplex has another shape, so that it does not collapse as the last one did.
         waves = jnp.sin((index + 1) * (jnp.arange(len(last.point)) + 1.0) ** 2)
+        # It keeps off plateaus, along which it would find only rounding error.
         sizes = jnp.maximum(abs(last.point), 1) * waves**3 / 10 * ~last.loose
         point, value = simplex.minimise(loss, last.point, jnp.diag(sizes))
         idle = jnp.where(last.loss - value < 1e-7, idle + 1, 0)
@@ -161,6 +168,11 @@ def _past_kinks(loss: Loss, descent: Descent) -> Descent:
 
 def standard_axes(hessian: Array, point: Array) -> Array:
     """Columns one standard error long: an inverse root of the Hessian, or else of its diagonal."""
+    return _axes_and_shape(hessian, point)[0]
+
+
+def _axes_and_shape(hessian: Array, point: Array) -> tuple[Array, Array]:
+    """`standard_axes`, and whether the loss curves up in every direction."""
     order, curvature = jnp.arange(len(point)), jnp.abs(jnp.diag(hessian))
     usable = jnp.isfinite(curvature) & (curvature > 1e-200)
     scale = jnp.where(usable, curvature**-0.5, jnp.maximum(jnp.abs(point), 1))
@@ -175,7 +187,8 @@ def standard_axes(hessian: Array, point: Array) -> Array:
     state = identity, hessian * jnp.outer(scale, scale)
     axes, rest = jax.lax.fori_loop(0, len(point), eliminate, state)
     pivots = jnp.diag(rest)
-    return scale[:, None] * jnp.where(jnp.all(pivots > 1e-12), axes / jnp.sqrt(pivots), identity)
+    rounded = jnp.all(pivots > 1e-12)
+    return scale[:, None] * jnp.where(rounded, axes / jnp.sqrt(pivots), identity), rounded
 
 
 class _Search(NamedTuple):

@@ -20,7 +20,7 @@ from bitsec_jax.selection.results import Comparison, Fit
 
 _MOST_REFITS = 6
 # Differences in score: one too small to matter, and one that no search could gain by chance.
-_SLIGHT, _DECISIVE = 1.0, 20.0
+_SLIGHT, _DECISIVE = 2.0, 20.0
 
 
 @in_float64

@@ -13,18 +13,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import Jaxpr, Var
+from jax.extend.core import Jaxpr
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design, Params
 from bitsec_jax.numerics import levenberg
+from bitsec_jax.numerics.graphs import STEPS, reached
 from bitsec_jax.numerics.levenberg import Expansion, Minimum
 from bitsec_jax.numerics.linalg import argmin, matvec, sum_squares, total
 from bitsec_jax.numerics.orthonormal import Frame, orthonormalise
 
 # The gain in log-likelihood that is not worth another step.
 _TOLERANCE = 1e-9
-_STEPS = {"lt", "le", "gt", "ge", "eq", "ne", "sign", "floor", "ceil", "round", "stop_gradient"}
 
 
 class Curve(NamedTuple):
@@ -63,7 +63,7 @@ def _separate(
     linear: tuple[str, ...] = ()
     for name in names:
         alone = _derivative(split((name,)), design)
-        if alone.outvars[0] not in _reached(alone, alone.invars[1]):
+        if alone.outvars[0] not in reached(alone, alone.invars[1]):
             raise InputError(
                 f"the curve has no slope in {name}, so it cannot be estimated. Fix it by keyword, "
                 "or replace a step with a steep logistic curve."
@@ -81,7 +81,7 @@ def _is_steady(name: str, curve: Curve, design: Design) -> bool:
 
     with jax.disable_jit():
         graph = jax.make_jaxpr(column)(np.zeros(len(curve.shape)), design).jaxpr
-    return graph.outvars[0] not in _reached(graph, graph.invars[0])
+    return graph.outvars[0] not in reached(graph, graph.invars[0])
 
 
 def _derivative(curve: Curve, design: Design) -> Jaxpr:
@@ -95,20 +95,11 @@ def _derivative(curve: Curve, design: Design) -> Jaxpr:
         return jax.make_jaxpr(derivative)(linear, linear, np.zeros(len(curve.shape)), design).jaxpr
 
 
-def _reached(graph: Jaxpr, source: Var) -> list[Var]:
-    """The variables that depend on one."""
-    reached = {source}
-    for equation in graph.eqns:
-        if any(isinstance(value, Var) and value in reached for value in equation.invars):
-            reached.update(equation.outvars)
-    return list(reached)
-
-
 def _is_linear(graph: Jaxpr) -> bool:
     """Whether the parameters' values reach neither the derivative, nor a step that it misses."""
-    reached = _reached(graph, graph.invars[0])
-    steps = [equation.outvars[0] for equation in graph.eqns if equation.primitive.name in _STEPS]
-    return not any(value in reached for value in [*graph.outvars, *steps])
+    moving = reached(graph, graph.invars[0])
+    steps = [equation.outvars[0] for equation in graph.eqns if equation.primitive.name in STEPS]
+    return not any(value in moving for value in [*graph.outvars, *steps])
 
 
 def columns(curve: Curve, shape: Array, design: Design) -> tuple[Array, list[Array]]:
