@@ -109,11 +109,12 @@ def test_rounding_error_is_not_taken_for_a_maximum():
     assert bj.fit(y, NEGATIVE_BINOMIAL).loglik == pytest.approx(poisson, abs=1e-3)
 
 
-def test_nor_in_replicates_that_start_from_the_limit():
+@pytest.mark.parametrize("size", [1e4, 1e7])
+def test_nor_in_replicates_that_start_near_the_limit(size):
     y = np.random.default_rng(0).poisson(2, (100, 50)).astype(float)
     sizes = np.geomspace(0.3, 1e6, 2000)[:, None]
     best = [stats.nbinom.logpmf(it, sizes, sizes / (sizes + it.mean())).sum(1).max() for it in y]
-    found = replicate_fits(NEGATIVE_BINOMIAL, y, {"mean": 2, "size": 1e7})
+    found = replicate_fits(NEGATIVE_BINOMIAL, y, {"mean": 2, "size": size})
     assert found == pytest.approx(best, abs=1e-3)
 
 

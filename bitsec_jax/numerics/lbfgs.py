@@ -21,7 +21,7 @@ from bitsec_jax.numerics.loops import choose
 Loss = Callable[[Array], Array]
 
 _MOST_STEPS = 200
-_MOST_ROUNDS = 12
+_MOST_ROUNDS = 24
 _MOST_SIMPLEXES = 40
 # A search has converged when its gradient promises less log-likelihood than this.
 _GAIN = 1e-10
@@ -236,6 +236,8 @@ def _lbfgs(loss: Loss, length: Callable[[Array, Array], Array], size: int, noisy
     def going(state: tuple[Array, _Search]) -> Array:
         count, last = state
         left = (_gain(last.gradient) > _GAIN) & (jnp.sum(last.step * last.gradient) < -_GAIN / 100)
+        # Far from where the axes were set, steps along a ridge are much too long.
+        left &= length(last.point, last.point) < 2 * _REACH
         return (count == 0) | (left & jnp.isfinite(last.loss) & (count < _MOST_STEPS))
 
     zero = jnp.zeros(size)
