@@ -29,6 +29,7 @@ def measure(grid: Grid, trials: int) -> pd.DataFrame:
             replicates=grid.replicates,
             seed=seed,
             errors_only=True,
+            **grid.options,
         ).table()
         tables.append(table.assign(truth=truth))
         row = table.query("rule == 'strict' and alpha == 0.05").iloc[0]

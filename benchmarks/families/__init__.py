@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
@@ -55,6 +55,7 @@ class Grid:
     criterion: str = "aic"
     trials: int = 2000
     replicates: int = 199
+    options: dict[str, Any] = field(default_factory=dict)  # more arguments of `study`
 
 
 def collect(kind: str) -> list[Any]:
