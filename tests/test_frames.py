@@ -233,3 +233,20 @@ def test_a_dot_never_stands_for_the_response():
 def test_a_predictor_may_share_only_its_name_with_the_response():
     data = pd.DataFrame({"y": TABLE.x})
     assert bj.fit(TABLE.y, models.linear("y"), data=data).loglik == pytest.approx(LINE)
+
+
+def test_a_response_in_another_order_than_its_own_column_is_refused():
+    frame = pd.DataFrame({"x": np.arange(8.0), "y": [3.1, 1, 4, 1.5, 5, 9, 2, 6]})
+    moved = frame.sort_values("y").reset_index(drop=True)
+    with pytest.raises(bj.InputError, match="in another order"):
+        bj.fit(frame.y, models.linear("x"), data=moved)
+    assert bj.fit(frame.y.to_numpy(), models.linear("x"), data=moved).n == 8
+
+
+@pytest.mark.parametrize("change", [np.log, np.log10, np.sqrt, lambda y: 100 / y])
+def test_a_transformed_response_is_known_among_the_predictors(change):
+    frame = pd.DataFrame({"x": np.arange(8.0), "y": [3.1, 1, 4, 1.5, 5, 9, 2, 6]})
+    with pytest.raises(bj.InputError, match="uses the response"):
+        bj.fit(change(frame.y), models.linear("x + y"), data=frame)
+    noisy = change(frame.y) + np.random.default_rng(0).normal(0, 1e-3, 8)  # which keeps the name
+    assert bj.fit(noisy, models.linear("x + y"), data=frame).k == 4

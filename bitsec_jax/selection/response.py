@@ -53,7 +53,7 @@ def _from_values(y: object, data: object, models: Mapping[str, Model]) -> Respon
     if column is None and isinstance(y, pd.Series) and tables.has_labels(data):
         tables.shared_labels({"y": y.index, "data": frame.index})
     if column is None and isinstance(own_name, str) and own_name in table:
-        _refuse_doubtful_dot(own_name, table, models)
+        _check_namesake(numbers(values), own_name, table, models)
     return Response(numbers(values), table, column)
 
 
@@ -73,14 +73,34 @@ def _equal(column: pd.Series | pd.DataFrame, values: pd.Series) -> bool:
     return np.array_equal(numbers(column).to_numpy().astype(held.dtype), held, equal_nan=True)
 
 
-def _refuse_doubtful_dot(own_name: str, table: pd.DataFrame, models: Mapping[str, Model]) -> None:
-    """`log(df.y)` keeps the name y, but so does `df.x + noise` keep the name x."""
+def _check_namesake(
+    values: pd.Series, own_name: str, table: pd.DataFrame, models: Mapping[str, Model]
+) -> None:
+    """y has a column's name, but not its values. `log(df.y)` has, and so has `df.x + noise`."""
+    namesake = table[own_name]
+    numeric = namesake.ndim == 1 and namesake.dtype.kind in "iuf"
     for name, model in models.items():
-        if columns_read(model, table.columns) != columns_read(model, table.columns, own_name):
+        read = columns_read(model, table.columns)
+        if numeric and read and _equal(namesake.sort_values(), values.sort_values()):
+            raise InputError(
+                f"y holds the values of the column {own_name!r}, but in another order than data. "
+                "Give y by its name. To pair the rows as they stand, call .to_numpy() on y."
+            )
+        if read != columns_read(model, table.columns, own_name):
             raise InputError(
                 f"y is named {own_name!r} but differs from that column, so it is unclear whether "
                 f"the . of {name!r} includes it. Put y in data, and give its name."
             )
+        if numeric and own_name in read and _is_transformed(numbers(namesake), values):
+            refuse_as_predictor(name, model, read, own_name)
+
+
+def _is_transformed(column: pd.Series, values: pd.Series) -> bool:
+    """Whether the values are a logarithm, root or reciprocal of the column, in any units."""
+    with np.errstate(all="ignore"):
+        forms = [form(column) for form in (np.log, np.log1p, np.sqrt, np.reciprocal)]
+        enough = column.nunique() > 3  # any curve passes through fewer points
+        return enough and any(abs(form.corr(values)) > 1 - 1e-12 for form in forms)
 
 
 def _check_left_sides(response: Response, models: Mapping[str, Model], by_name: bool) -> None:
