@@ -10,10 +10,11 @@ from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError, blaming
-from bitsec_jax.evidence.pairs import at_estimates, failure_note, gather, simulated_differences
+from bitsec_jax.evidence.pairs import at_estimates, gather, simulated_differences
 from bitsec_jax.evidence.results import CrossFit, Williams
 from bitsec_jax.model import Model, Params
 from bitsec_jax.selection import options
+from bitsec_jax.selection.failures import failure_notes
 from bitsec_jax.selection.truths import checked_params
 
 Ranges = Mapping[str, float | tuple[float, float]]
@@ -63,7 +64,7 @@ def cross_fit(
         difference=difference,
         from_first=simulated[0][0],
         from_second=simulated[1][0],
-        notes=notes + failure_note(evidence),
+        notes=notes + failure_notes(evidence.ledger, problem.bound),
         threshold=float(threshold[0]),
         accuracy=float(accuracy[0]),
         informed=ranges is None,
@@ -141,7 +142,7 @@ def williams(
     alpha = options.share("alpha", alpha)
     replicates = options.checked_replicates(replicates, alpha)
     pair = {"first": first, "second": second}
-    _, evidence, notes = gather(y, pair, data, replicates, seed, criterion)
+    problem, evidence, notes = gather(y, pair, data, replicates, seed, criterion)
     p_values, simulated = williams_tests(evidence)
     standing = [name for name, p in zip(pair, p_values[0], strict=True) if p > alpha]
     return Williams(
@@ -149,7 +150,7 @@ def williams(
         difference=float(evidence.delta(0)[0]),
         from_first=simulated[0][0],
         from_second=simulated[1][0],
-        notes=notes + failure_note(evidence),
+        notes=notes + failure_notes(evidence.ledger, problem.bound),
         outcome=["neither", *standing[:1], "both"][len(standing)],
         p_values=dict(zip(pair, p_values[0].tolist(), strict=True)),
         alpha=alpha,

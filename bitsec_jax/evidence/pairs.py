@@ -55,8 +55,3 @@ def simulated_differences(
     for source, differences in zip(sources, simulated, strict=True):
         evidence.ledger.count(evidence.ledger.second, source, tallies.failures(differences))
     return simulated
-
-
-def failure_note(evidence: Evidence) -> tuple[str, ...]:
-    failed, simulated = evidence.ledger.failed[0], evidence.ledger.simulated[0]
-    return (f"A fit failed in {failed:,} of {simulated:,} simulated data sets.",) if failed else ()

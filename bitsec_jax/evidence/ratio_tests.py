@@ -10,11 +10,12 @@ from bitsec_jax.engine.method import Evidence
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError
 from bitsec_jax.evidence.nesting import require_nested
-from bitsec_jax.evidence.pairs import at_estimates, failure_note, gather, simulated_differences
+from bitsec_jax.evidence.pairs import at_estimates, gather, simulated_differences
 from bitsec_jax.evidence.results import LikelihoodRatio
 from bitsec_jax.model import Model
 from bitsec_jax.numerics.exploring import CLEARLY
 from bitsec_jax.selection.comparing import first_row
+from bitsec_jax.selection.failures import failure_notes
 
 
 @in_float64
@@ -42,7 +43,7 @@ def likelihood_ratio(
         asymptotic_p_value=float(chi_square_test(evidence)[0]),
         simulated_statistics=simulated[0],
         failed=int(evidence.ledger.failed[0]),
-        notes=notes + failure_note(evidence),
+        notes=notes + failure_notes(evidence.ledger, problem.bound),
     )
 
 
