@@ -69,6 +69,13 @@ def test_a_face_is_fitted_through_a_loop_that_has_no_reverse_gradient():
     assert found["sd"] == pytest.approx(np.sqrt(np.mean((FIRST - 1) ** 2)), 1e-4)
 
 
+def test_an_infinite_estimate_lies_inside_a_box_that_is_open_above():
+    y = np.random.default_rng(3).binomial(40, 0.1, 100)
+    pair = {"poisson": models.poisson(), "spread": models.negative_binomial()}
+    result = bj.select(y, pair, negligible={"spread": {"size": (4, None)}}, replicates=199)
+    assert (result.params["spread"]["size"], result.decision) == (np.inf, "poisson")
+
+
 def test_negligible_holds_its_error_with_correlated_coefficients():
     pair = {"none": models.linear("1"), "both": models.linear("a + b")}
     params = {"Intercept": 0, "a": [0.51, 1], "b": [-0.5, -1], "sd": [0.5, 1]}

@@ -27,7 +27,9 @@ _MOST_NUMBERS = 2**14
 
 def inside(named: Params, box: Box) -> np.ndarray:
     """Whether parameters lie strictly inside the box. Its edges are not negligible."""
-    within = [(low < named[name]) & (named[name] < high) for name, (low, high) in box.items()]
+    # An infinite `size` or `df` lies inside an interval that is open above.
+    finite = {name: np.minimum(named[name], np.finfo(float).max) for name in box}
+    within = [(low < finite[name]) & (finite[name] < high) for name, (low, high) in box.items()]
     return np.all(within, axis=0)
 
 
