@@ -94,7 +94,7 @@ def _reduce(models: tuple[Model, ...], whole_data: bool) -> tuple[Reduction, lis
     shared = shortcut is not None and all(model.reduce is shortcut for model in models)
     reduction = shortcut(models) if shortcut and shared else None
     reduction = reduction or Reduction(models, np.asarray)
-    return reduction, jax.device_put(list(reduction.models))
+    return reduction, batching.place(reduction.models)
 
 
 _remembered = lru_cache(maxsize=4)(_reduce)

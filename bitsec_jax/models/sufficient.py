@@ -20,7 +20,7 @@ from jax import Array
 
 from bitsec_jax.model import Design, Params
 from bitsec_jax.models.predictor import predict
-from bitsec_jax.numerics import chi_squares, random
+from bitsec_jax.numerics import chi_squares, memory, random
 from bitsec_jax.numerics.linalg import matvec, span, sum_squares
 from bitsec_jax.numerics.loops import for_each
 
@@ -38,6 +38,10 @@ def project(
 ) -> tuple[list[Design], Callable[[np.ndarray], Statistics]]:
     """Designs in the joint column space, each naming its frame, and the map from y to it."""
     frames = sorted(set(steps))
+    sizes = [design["basis"].nbytes + design["offset"].nbytes for design in designs]
+    # Two copies of every design, and a few of their joint span; far more for two frames' waves.
+    needed = 2 * sum(sizes) + (3 if len(frames) == 1 else 55) * max(sizes)
+    memory.require("Comparing these designs", needed, memory.FEWER_MODELS)
     means = [
         np.cumsum(columns, axis=0) if stepwise else columns
         for design, stepwise in zip(designs, steps, strict=True)

@@ -18,6 +18,7 @@ from bitsec_jax.model import Model, Params, bind
 from bitsec_jax.numerics.exploring import CLEARLY, EXACTLY, NotTheMaximum
 from bitsec_jax.numerics.fingerprint import is_ours
 from bitsec_jax.numerics.lbfgs import maximise
+from bitsec_jax.numerics.programs import compiled
 from bitsec_jax.numerics.random import as_key
 from bitsec_jax.result import Result
 from bitsec_jax.selection import data as inputs
@@ -93,22 +94,22 @@ def check_model(
     return ModelCheck(findings, f"Check of {model!r}, on {_REPLICATES:,} data sets of {len(table)}")
 
 
-@jax.jit
+@compiled
 def _simulate(model: Model, keys: Array, params: Params) -> Array:
     return jax.vmap(model.sample, (0, None))(keys, params).astype(float)
 
 
-@jax.jit
+@compiled
 def _evaluate(model: Model, params: Params, y: Array) -> Array:
     return jax.vmap(model.evaluate, (None, 0))(params, y)
 
 
-@jax.jit
+@compiled
 def _estimate(model: Model, y: Array, start: Params) -> tuple[Params, Array]:
     return jax.vmap(model.estimate, (0, None))(y, start)
 
 
-@jax.jit
+@compiled
 def _search(model: Model, y: Array, refits: Params, truth: Params) -> Array:
     def one(y: Array, refit: Params) -> Array:
         return maximise(lambda p: model.evaluate(p, y), [refit, truth], truth, model.bounds)[1]

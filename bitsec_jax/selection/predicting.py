@@ -13,6 +13,7 @@ from bitsec_jax.engine.contest import root_key
 from bitsec_jax.engine.kernels import replicate_keys
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.model import Model, Params
+from bitsec_jax.numerics.programs import compiled
 from bitsec_jax.selection import options
 
 # Enough values that Monte Carlo error does not show in a picture.
@@ -55,6 +56,6 @@ def _draws(model: Model, named: Mapping[str, Any], least: int) -> tuple[np.ndarr
     return rows, np.concatenate([np.asarray(block, float)[:, rows] for block in blocks])
 
 
-@partial(jax.jit, static_argnums=4)
+@partial(compiled, static=4)
 def _simulate(model: Model, params: Params, words: Array, first: Array, width: int) -> Array:
     return jax.vmap(model.sample, (0, None))(replicate_keys(words, first, width), params)

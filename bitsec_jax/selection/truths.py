@@ -8,6 +8,7 @@ import numpy as np
 
 from bitsec_jax.errors import InputError, listing, unknown
 from bitsec_jax.model import Model, Params, limits
+from bitsec_jax.numerics.programs import compiled
 from bitsec_jax.numerics.random import as_key
 
 
@@ -46,7 +47,7 @@ def _check_possible(model: Model, params: Params, named: Params) -> None:
             raise InputError(f"{values} is outside the values that its parameters can take.")
 
 
-@jax.jit
+@compiled
 def _reaches(model: Model, params: Params) -> jax.Array:
     y = model.sample(as_key(np.zeros(2, np.uint32)), params)
     return jax.numpy.isfinite(model.evaluate(params, y.astype(float)))

@@ -12,6 +12,7 @@ from bitsec_jax.models.formula import factors
 from bitsec_jax.models.formula.factors import Factor
 from bitsec_jax.models.formula.parsing import Formula
 from bitsec_jax.models.formula.terms import Term
+from bitsec_jax.numerics import memory
 
 # Factoring a design takes time as the square of its columns, and holds five copies of it, which
 # is 4 GB at this many cells. A narrow design is limited by its rows alone.
@@ -104,6 +105,8 @@ def _check_size(terms: Sequence[Term], evaluated: Mapping[Factor, _Evaluated], n
             f"to explain. Leave it out; beside a dot, write . - {name}."
         )
     if columns <= limit:
+        what = f"a design of {n:,} rows and {columns:,} columns"
+        memory.require(what, 5 * 8 * n * (columns + 1), memory.FEWER_MODELS)
         return
     cure = "Use fewer terms."
     if any(evaluated[factor].categorical for factor in widest):

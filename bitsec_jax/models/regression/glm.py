@@ -8,7 +8,6 @@ from numbers import Real
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -24,6 +23,7 @@ from bitsec_jax.models.gaussian import refuse_perfect_fit
 from bitsec_jax.models.keywords import refuse_unknown_options
 from bitsec_jax.models.regression.glm_fit import Kind, fit, workspace
 from bitsec_jax.numerics.elementary import exp
+from bitsec_jax.numerics.programs import compiled
 from bitsec_jax.reads import Preparation, Read
 
 # A fitted count this close to its limit has reached it.
@@ -198,10 +198,15 @@ def inspect(model: Model, y: np.ndarray, params: Params) -> list[str]:
     return notes + _boundary_notes(y, predictor.predict(params, design), design)
 
 
+@partial(compiled, static=0)
+def _log_mean(kind: Kind, eta: Array) -> Array:
+    return kind.functions.log_mean(eta)[0]
+
+
 def _boundary_notes(y: np.ndarray, eta: np.ndarray, design: Design) -> list[str]:
     """Say if some counts are fitted exactly at their limit, as in separation."""
     kind, trials = design.options, binomial.trials_of(design)
-    mean = np.exp(jax.jit(kind.functions.log_mean)(eta)[0]) * trials
+    mean = np.exp(_log_mean(kind, eta)) * trials
     at_limit = (y == 0) | ((y == trials) & (kind.family == "binomial"))
     reached = at_limit & (abs(y - mean) < _AT_LIMIT)
     count = np.sum(reached)

@@ -220,7 +220,7 @@ def _report(params: Params, design: Design) -> list[Any]:
     return values + ([] if design.fixed else [params["sd"]])
 
 
-@jax.jit
+@compiled
 def _in_order(to_linear: Array, coef: Array, shape: Array, order: Array) -> list[Array]:
     return list(jnp.concatenate([to_linear @ coef, shape])[order])
 

@@ -11,7 +11,6 @@ from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ from bitsec_jax.models.regression import normal_errors
 from bitsec_jax.models.regression.normal_errors import Structure
 from bitsec_jax.numerics.linalg import total
 from bitsec_jax.numerics.orthonormal import Frame, orthonormalise
+from bitsec_jax.numerics.programs import compiled
 
 # Two free breaks cost the square of the number of distinct x, in every replicate.
 MOST_DISTINCT_FOR_TWO_BREAKS = 5_000
@@ -209,7 +209,7 @@ def _one_break_only(params: Params, design: Design) -> list[Params]:
     return [{**params, "coef": params["coef"].at[-2:].set(overlaps[kept] * hinges[:, kept])}]
 
 
-@jax.jit
+@compiled
 def _report(params: Params, design: Design) -> list[Any]:
     line, changes = jnp.split(
         _frame(params, design)[1].solve(params["coef"]), [len(design["to_named"])]
@@ -218,7 +218,7 @@ def _report(params: Params, design: Design) -> list[Any]:
     return [*predictor.coefficients({"coef": line}, design), *changes, *rest]
 
 
-@jax.jit
+@compiled
 def _accept(values: Sequence[Any], design: Design) -> Params:
     names = _nonlinear(design)
     params = dict(zip(names, values[-len(names) :], strict=True))
