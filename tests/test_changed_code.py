@@ -82,6 +82,7 @@ def test_simulate_fit_and_residuals_are_each_followed():
     model = normal_with(
         lambda: 1,
         simulate=lambda key, p, d: p["mean"] + now.sd * jax.random.normal(key, (d.n,)),
+        loglik=lambda p, y, d: norm.logpdf(y + now.shift, p["mean"]),
         fit=lambda y, d: {"mean": jnp.mean(y) + now.shift},
         residuals=lambda key, p, y, d: (y - p["mean"]) / now.scale,
     )
@@ -95,7 +96,8 @@ def test_simulate_fit_and_residuals_are_each_followed():
 
 def test_a_start_that_is_changed_in_place_is_followed():
     start = {"mean": 0.0}
-    model = replace(normal_with(lambda: 1), start=start, fit=lambda y, d: d.start)
+    level = normal_with(lambda: 1, loglik=lambda p, y, d: norm.logpdf(y))  # any mean is a maximum
+    model = replace(level, start=start, fit=lambda y, d: d.start)
     for start["mean"] in (0.0, 2.0):
         assert bj.fit(Y, model).params == start
 
@@ -159,7 +161,9 @@ def test_a_saved_fit_is_not_drawn_with_changed_code(monkeypatch):
 def test_equal_functions_and_new_data_compile_nothing(compiled):
     def select(seed):
         line = normal_with(
-            lambda: 1.5, loglik=lambda p, y, d: norm.logpdf(y, p["mean"] + d["x"] / 100, 1.5)
+            lambda: 1.5,
+            loglik=lambda p, y, d: norm.logpdf(y, p["mean"] + d["x"] / 100, 1.5),
+            fit=lambda y, d: {"mean": jnp.mean(y - d["x"] / 100)},
         )
         y = sample(seed, 20 + seed)
         y[:seed] = np.nan
