@@ -58,6 +58,10 @@ def test_single_precision_and_sums_do_not_hide_a_grid():
         assert str(rounding_of(y)) == "steps of 0.1"
 
 
+def test_long_data_that_alternate_keep_their_grid():
+    assert str(rounding_of(np.arange(4000.0) % 10)) == "steps of 1"
+
+
 def test_a_grid_is_found_under_a_steep_trend():
     y = np.round(1000.3 * np.arange(30) + np.random.default_rng(3).normal(0, 0.5, 30))
     assert str(rounding_of(y)) == "steps of 1"

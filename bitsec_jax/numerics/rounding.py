@@ -85,7 +85,9 @@ Rounding = Grid | Levels
 
 def rounding_of(y: np.ndarray, finest: float = 0.0) -> Rounding | None:
     """How y was rounded, or None if it was not, or only to steps below `finest`."""
-    values, counts = _tabulate(y[:: math.ceil(len(y) / _MOST_READ)])
+    if len(y) > _MOST_READ:  # at random, since every second row of a design may be alike
+        y = np.random.default_rng(0).choice(y, _MOST_READ, replace=False, shuffle=False)
+    values, counts = _tabulate(y)
     if len(values) < 2:
         return None
     grid = _grid(values, counts) if np.diff(values).min() >= finest else None
