@@ -103,6 +103,12 @@ def test_an_unused_column_may_be_named_twice():
     assert bj.read_fossils("series").mm.tolist() == [1, 2]
 
 
+def test_a_dot_may_leave_out_a_column_that_could_not_be_read():
+    data = TABLE[["x", "y"]].assign(id=[*range(11), "n.d."])
+    assert loglik(data, "linear:. - id", y="y") == LINE
+    assert "Unknown column 'ids'" in select(data, "linear:. - ids", y="y", status=2)
+
+
 def test_columns_win_over_names_and_the_response_is_checked():
     data = with_levels("a", "b", "c").rename(columns={"g": "Treatment"})
     assert loglik(data, "linear:x + C(Treatment)", y="y") == -28.129398

@@ -48,7 +48,9 @@ def covariates(
         if column.dtype == "category":
             levels = listing(map(repr, column.cat.categories), most=6)
             notes.append(f"Column {name!r} holds categories: {levels}.")
-    return pd.DataFrame(columns, index=table.cells.index), notes
+    # The id of `. - id` is not read, but must be there to be left out.
+    unread = [name for name in used(candidates) if name in names and name not in columns]
+    return pd.DataFrame(columns | dict.fromkeys(unread), index=table.cells.index), notes
 
 
 def _refuse_merged_labels(labels: pd.Series, values: pd.Series) -> None:
