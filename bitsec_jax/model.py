@@ -62,8 +62,8 @@ class Reduction(NamedTuple):
 
     models: Sequence[Model]
     summarise: Callable[[np.ndarray], Any]
-    # For a summary that cannot be rounded as data can: y -> the least sd of its errors.
-    spread: Callable[[np.ndarray], float] | None = None
+    # For a summary that cannot be rounded as data can: y -> the step below which that is harmless.
+    harmless_step: Callable[[np.ndarray], float] | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -147,6 +147,27 @@ def test_gaussian_sets_keep_their_fast_path_unless_the_grid_is_coarse_beside_the
     assert [str(it.rounding) for it in results] == ["None", "None", "steps of 1"]
 
 
+def test_long_data_keep_the_fast_path_unless_an_sd_is_fixed():
+    y = np.random.default_rng(12).normal(size=5000).round(1)
+    free = {"zero": models.normal(mean=0), "any": models.normal()}
+    fixed = {"one": models.normal(sd=1), "any": models.normal()}
+    assert bj.select(y, free, replicates=19).rounding is None
+    assert str(bj.select(y, fixed, replicates=19).rounding) == "steps of 0.1"
+
+
+@pytest.mark.parametrize("rival", ["x + I(x**2)", "log(x)"])
+def test_the_fast_path_holds_its_error_at_the_coarsest_step_that_it_ignores(rival):
+    rng, trials, x = np.random.default_rng(13), 600, np.arange(1.0, 31)
+    pair = {"line": models.linear("x"), "rival": models.linear(rival)}
+    samples = np.round((0.1 * x + rng.normal(size=(trials, 30))) / 0.4) * 0.4
+    results = [
+        bj.select(y, pair, data={"x": x}, replicates=99, seed=seed)
+        for seed, y in enumerate(samples)
+    ]
+    assert np.mean([it.rounding is None for it in results]) > 0.8
+    assert np.mean([it.decision == "rival" for it in results]) < 0.05 + margin(0.05, trials)
+
+
 @pytest.mark.parametrize(
     ("candidates", "draw"),
     [

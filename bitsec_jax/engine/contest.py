@@ -134,7 +134,7 @@ class Contest:
         reduce = _remembered if models[0].n <= MOST_REMEMBERED else _reduce
         reduction, placed = reduce(tuple(models), whole_data)
         recorded = recording.rounding_for(models, reduction, like)
-        if recorded and reduction.spread:
+        if recorded and reduction.harmless_step:
             reduction, placed = reduce(tuple(models), True)
         reduced = reduction.models
         layout = batching.plan(reduced, scorers[0].draws, replicates, batch, spread)

@@ -12,10 +12,6 @@ from bitsec_jax.engine.kernels import kernel
 from bitsec_jax.model import Model, Reduction, limits
 from bitsec_jax.numerics.rounding import Grid, Rounding, rounding_of
 
-# Rounding shifts a Gaussian score by under sqrt(n) (step / sd)^2 / 12 of its standard error. While
-# that product is below this, the error rate moves by under 0.005, and sufficient statistics serve.
-_HARMLESS = 0.5
-
 
 def rounding_for(
     models: Sequence[Model], reduction: Reduction, like: np.ndarray | Rounding | float | None
@@ -26,10 +22,7 @@ def rounding_for(
     if not isinstance(like, np.ndarray):
         step = Fraction(str(like))  # a tenth, and not the float nearest to it
         return _inside(Grid(float(step.numerator), 0.0, float(step.denominator)), models)
-    finest = 0.0
-    if reduction.spread:
-        finest = reduction.spread(like) * math.sqrt(_HARMLESS / math.sqrt(len(like)))
-    found = rounding_of(like, finest)
+    found = rounding_of(like, reduction.harmless_step(like) if reduction.harmless_step else 0.0)
     if not isinstance(found, Grid):
         return None if models[0].discrete else found
     if models[0].discrete and found.width <= 1:  # counts are whole already, but may come in tens

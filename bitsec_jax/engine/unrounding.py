@@ -17,7 +17,7 @@ from jax import Array
 from bitsec_jax.engine import tallies
 from bitsec_jax.engine.bootstrap import Source, Stage
 from bitsec_jax.engine.contest import Contest, Trials, on_host
-from bitsec_jax.engine.kernels import kernel, replicate_keys
+from bitsec_jax.engine.kernels import Refit, kernel, replicate_keys
 from bitsec_jax.engine.parameters import held_inside, where_finite
 from bitsec_jax.model import Params
 from bitsec_jax.numerics import random
@@ -27,6 +27,7 @@ from bitsec_jax.numerics.rounding import Rounding
 _COARSE = 1.5
 _REPLICATES = 100
 _ROUNDS = 8
+_DENSITY_TO_SD = math.sqrt(2 * math.pi * math.e)
 
 
 def are_coarse(contest: Contest, trials: Trials) -> np.ndarray:
@@ -35,21 +36,16 @@ def are_coarse(contest: Contest, trials: Trials) -> np.ndarray:
     if contest.rounding is None or model.discrete:
         return np.zeros(len(trials.best), bool)
     log_density = np.max([fit.loglik for fit in trials.fits], axis=0) / model.n
-    log_sd = -log_density - math.log(2 * math.pi * math.e) / 2
-    return math.log(model.n) / 2 + 2 * (math.log(contest.rounding.width) - log_sd) > math.log(
-        _COARSE
-    )
+    step_in_sds = np.exp(log_density + math.log(contest.rounding.width)) * _DENSITY_TO_SD
+    return math.sqrt(model.n) * step_in_sds**2 > _COARSE
 
 
 def unrounded(
     contest: Contest, trials: Trials, index: int, defined: Callable[[Params], Params]
 ) -> Params:
     """The value whose rounded replicates fit as the data do. `defined` keeps each try usable."""
-    model, estimate, coarse = (
-        contest.models[index],
-        trials.estimates[index],
-        are_coarse(contest, trials),
-    )
+    model, estimate = contest.models[index], trials.estimates[index]
+    coarse = are_coarse(contest, trials)
     if not (model.k and coarse.any()):
         return estimate
     stage = Stage(contest, trials, 3, _REPLICATES)
@@ -59,9 +55,8 @@ def unrounded(
 
     def shortfall(value: Params) -> Params:
         source = Source(index, defined(value))
-        exact = {first: stage.simulate(source, first, rounded=False) for first in stage.firsts}
-        plain = mean_fit(exact.__getitem__)
-        rough = mean_fit(lambda first: _spread(stage, contest.rounded(exact[first]), first))
+        plain = mean_fit(lambda first: stage.simulate(source, first, rounded=False))
+        rough = mean_fit(lambda first: _spread(stage, stage.simulate(source, first), first))
         return {name: target[name] - value[name] - (rough[name] - plain[name]) for name in value}
 
     gains, last = dict.fromkeys(value, np.ones(())), dict.fromkeys(value, np.zeros(()))
@@ -74,8 +69,10 @@ def unrounded(
 
 
 def _secant(last: np.ndarray, gap: np.ndarray) -> np.ndarray:
-    """The factor by which to change a step: a fit responds sharply to a centre near the edge of
-    a cell, and hardly at all to a scale that is far below the cell's width."""
+    """The factor by which the secant method changes the length of a step.
+
+    A fit responds sharply to a centre near the edge of a cell, and hardly at all to a tiny scale.
+    """
     closer = last * (last - gap) > 0
     return np.where(closer, np.minimum(last / np.where(closer, last - gap, 1), 2), 1)
 
@@ -83,11 +80,12 @@ def _secant(last: np.ndarray, gap: np.ndarray) -> np.ndarray:
 def _mean_fit(stage: Stage, index: int, data: Callable[[int], Array]) -> Params:
     """The mean of the model's fits to each block of data, or its estimate if none exists."""
     contest, estimate = stage.contest, stage.trials.estimates[index]
-    fits = [
-        contest.refit_one(index, data(first), estimate, stage.score_keys, stage.numbered(first))
-        for first in stage.firsts
-    ]
-    fit = jax.tree.map(stage.join, *on_host(fits))
+
+    def refit(first: int) -> Refit:
+        numbers = stage.numbered(first)
+        return on_host(contest.refit_one(index, data(first), estimate, stage.score_keys, numbers))
+
+    fit = jax.tree.map(stage.join, *map(refit, stage.firsts))
     mean, _ = tallies.average(fit.score, fit.params, 0, tallies.ANY)
     mean |= {name: estimate[name] for name in contest.models[index].uncorrected}
     return where_finite(mean, estimate)
@@ -104,8 +102,7 @@ def _spread(stage: Stage, y: Array | np.ndarray, first: int) -> Array:
 @kernel
 def _dither(shared: tuple[Rounding, Array], y: Array, words: Array, first: Array) -> Array:
     rounding, real = shared
-    share = jax.vmap(partial(random.uniform, shape=y.shape[1:]))(
-        replicate_keys(words, first, len(y))
-    )
+    keys = replicate_keys(words, first, len(y))
+    share = jax.vmap(partial(random.uniform, shape=y.shape[1:]))(keys)
     low, high = rounding.cell(y)
     return jnp.where(real, low + share * (high - low), 0)

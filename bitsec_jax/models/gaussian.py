@@ -155,7 +155,7 @@ def reduce(models: Sequence[Model]) -> Reduction | None:
         replace(model, design=design, residuals=None, **triple)
         for model, design in zip(models, designs, strict=True)
     ]
-    return Reduction(reduced, summarise, partial(sufficient.spread, summarise))
+    return Reduction(reduced, summarise, partial(sufficient.harmless_step, designs, summarise))
 
 
 def _fit_reduced(y: sufficient.Statistics, design: Design) -> tuple[Params, Array]:

@@ -118,9 +118,16 @@ def _summarise(
     return tuple(statistics)
 
 
-def spread(summarise: Callable[[np.ndarray], Statistics], y: np.ndarray) -> float:
-    """The sd that is left in y when all the models' columns are fitted together."""
-    return min(np.sqrt(beyond / max(len(y) - len(z), 1)) for z, beyond in summarise(y))
+def harmless_step(
+    designs: Sequence[Design], summarise: Callable[[np.ndarray], Statistics], y: np.ndarray
+) -> float:
+    """The step of rounding below which the error rate moves by under 0.005 if it is ignored."""
+    statistics = summarise(y)
+    sd = min(np.sqrt(beyond / max(len(y) - len(z), 1)) for z, beyond in statistics)
+    if len(statistics) == 1 and not any("sd" in design.fixed for design in designs):
+        return sd / 2  # it is a little more noise, which every model's sd takes up alike
+    # Otherwise it shifts a score by up to sqrt(n) (step / sd)^2 / 12 of its standard error.
+    return sd * np.sqrt(0.5 / np.sqrt(len(y)))
 
 
 def workspace(design: Design) -> int:
