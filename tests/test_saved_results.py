@@ -2,6 +2,7 @@
 
 import lzma
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import jax
@@ -45,3 +46,10 @@ def test_a_saved_selection_goes_on_to_its_intervals_and_checks(saved):
     old, new = saved["selection"][0], KINDS["selection"]()
     assert old.diagnose(replicates=99).p_values == new.diagnose(replicates=99).p_values
     assert old.estimates().to_numpy() == pytest.approx(new.estimates().to_numpy())
+
+
+def test_a_result_that_was_fitted_without_one_of_its_columns_says_so():
+    fit = bj.fit("x", models.linear("C(Treatment)"), data=TABLE.assign(Treatment=TABLE.g))
+    as_saved = replace(fit, problem=replace(fit.problem, table=fit.problem.table.iloc[:, :0]))
+    with pytest.raises(bj.InputError, match="without the column 'Treatment'"):
+        as_saved.plot()

@@ -41,7 +41,15 @@ class Problem:
 
     @in_float64
     def bind_again(self) -> dict[str, Model]:
-        bound = bind_all(traced_models(self.models, self.table), self.table)
+        traced = traced_models(self.models, self.table)
+        # A release that mistook a column for a function fitted without it, and did not save it.
+        used = columns_used(traced.values(), self.table.columns, None)
+        if lost := [repr(name) for name in used if name not in self.table]:
+            raise InputError(
+                f"This result was computed without the column {listing(lost)}, which its formulas "
+                "name. Run the analysis again from the data."
+            )
+        bound = bind_all(traced, self.table)
         refuse_changes(self.code, code_of(bound))
         return bound
 
