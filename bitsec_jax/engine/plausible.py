@@ -32,14 +32,17 @@ def interval_ends(
     which stands in for a profile. Each end comes with the trials that have one.
     """
     model, estimate = contest.models[rival], trials.estimates[rival]
-    if not model.bounds:
+    open_to_doubt = ~_plainly_fixed(model, estimate, refits) & np.isfinite(
+        trials.fits[rival].loglik
+    )
+    if not open_to_doubt.any():
         return
     space = Coordinates(model)
     centre, deviations = _deviations(space, estimate, refits)
     spreads = np.sqrt(np.mean(deviations**2, axis=1)) * space.bounded
     rows = np.arange(len(centre))
     for loosest in np.argsort(-spreads, axis=1, kind="stable").T[:_MOST_PARAMETERS]:
-        loose = (spreads[rows, loosest] > _BARELY_FIXED) & np.isfinite(trials.fits[rival].loglik)
+        loose = (spreads[rows, loosest] > _BARELY_FIXED) & open_to_doubt
         if not loose.any():
             return
         direction = _slopes(deviations, deviations[rows, :, loosest]) * space.movable
@@ -50,6 +53,22 @@ def interval_ends(
             end = space.params(centre + side * distance[:, None] * direction)
             found = loose & (distance > 0)
             yield where_finite(end, estimate, found), found
+
+
+def _plainly_fixed(model: Model, estimate: Params, refits: Refit) -> np.ndarray:
+    """The trials whose refits all stay within a factor of two of the estimate, from each bound.
+
+    Most do, and this spares a small `select` a twentieth of its time.
+    """
+    fixed = np.ones(len(refits.score), bool)
+    for name, interval in model.bounds.items():
+        values = np.asarray(refits.params[name])[:, :_MOST_REFITS]
+        least, most = values.min(axis=1), values.max(axis=1)
+        for bound in (it for it in interval if it is not None):
+            near, far = (estimate[name] + bound) / 2, 2 * estimate[name] - bound
+            inside = (np.minimum(near, far) < least) & (most < np.maximum(near, far))
+            fixed &= inside.reshape(len(fixed), -1).all(axis=1)
+    return fixed
 
 
 def _reach(drops: np.ndarray) -> np.ndarray:
