@@ -213,6 +213,25 @@ def test_a_truncated_cache_entry_is_replaced_in_silence(tmp_path):
     assert entry.stat().st_size > 20
 
 
+def test_a_study_too_replaces_truncated_entries_in_silence(tmp_path):
+    Path("study.toml").write_text(
+        'models = ["zero=normal:mean=0", "free=normal"]\ntruth = "zero"\nparams = {sd = 1}\n'
+        'n = 10\ntrials = 4\nrule = "best"\n'
+    )
+    command = [sys.executable, "-m", "bitsec_jax", "study", "study.toml"]
+    settings = {
+        "JAX_COMPILATION_CACHE_DIR": str(tmp_path),
+        "PYTHONPATH": str(Path(bj.__file__).parents[1]),
+    }
+    subprocess.run(command, env=os.environ | settings, capture_output=True, check=True)
+    entries = list(tmp_path.glob("*-cache"))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:20])
+    again = subprocess.run(command, env=os.environ | settings, capture_output=True, check=True)
+    assert entries and b"cache" not in again.stderr
+    assert all(entry.stat().st_size > 20 for entry in tmp_path.glob("*-cache"))
+
+
 def test_the_cache_keeps_what_was_used_last(tmp_path):
     for age, name in enumerate(["new-cache", "recent-cache", "old-cache", "notes.txt"]):
         (tmp_path / name).write_bytes(bytes(100))

@@ -8,6 +8,7 @@ import re
 import sys
 import tempfile
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def keep_compiled_programs() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
         # By default JAX keeps only what took a second to compile, and ours are many and small.
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-        _forget_unreadable(Path(folder))
+        show_warnings_by(warnings.showwarning)
         if folder == own:  # any other folder may hold other programs' work
             atexit.register(trim, Path(folder), MOST_CACHE_BYTES)
 
@@ -54,17 +55,20 @@ def trim(folder: Path, most_bytes: int) -> None:
                 path.unlink()
 
 
-def _forget_unreadable(folder: Path) -> None:
-    """Delete an entry that a killed run left truncated. JAX would never write over it."""
-    show = warnings.showwarning
+def show_warnings_by(show: Callable[..., None]) -> None:
+    """Show every warning so, except one that an entry of the cache cannot be read.
+
+    That entry, which a killed run left truncated, is deleted: JAX would never write over it.
+    """
+    folder = os.environ.get("JAX_COMPILATION_CACHE_DIR")
 
     def delete_or_show(message: Warning | str, *where: object, **more: object) -> None:
-        if unreadable := re.match(_UNREADABLE, str(message)):
+        if folder and (unreadable := re.match(_UNREADABLE, str(message))):
             with suppress(OSError):
-                for path in folder.glob(f"{unreadable[1]}-*-cache"):
+                for path in Path(folder).glob(f"{unreadable[1]}-*-cache"):
                     path.unlink()
         else:
-            show(message, *where, **more)  # type: ignore[arg-type]
+            show(message, *where, **more)
 
     warnings.filterwarnings("always", _UNREADABLE)
     warnings.showwarning = delete_or_show

@@ -13,7 +13,7 @@ import click
 import pandas as pd
 
 import bitsec_jax as bj
-from bitsec_jax.cli import columns, output, specs
+from bitsec_jax.cli import columns, output, process, specs
 from bitsec_jax.display import export
 from bitsec_jax.errors import InputError, listing, unknown
 from bitsec_jax.reading.source import read_bytes
@@ -44,7 +44,7 @@ def run(
         provenance["data_sha256"] = hashlib.sha256(read_bytes(data_file)).hexdigest()
     try:
         with _executor(scheduler) as executor, warnings.catch_warnings():
-            warnings.showwarning = _say
+            process.show_warnings_by(_say)
             result = bj.study(**{"progress": True, **settings}, executor=executor)
     except KeyboardInterrupt:
         if kept := settings.get("checkpoint"):
