@@ -1,6 +1,6 @@
 """The one error that bad input raises, and the wording that its messages share."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 
@@ -15,6 +15,11 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most} more"]
     return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 2 else words)
+
+
+def rows_named(numbers: Collection[object], most: int = 12) -> str:
+    """Name some rows, as "row 3" or "rows 3 and 4"."""
+    return f"{'rows' if len(numbers) > 1 else 'row'} {listing(numbers, most)}"
 
 
 def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:

@@ -174,6 +174,13 @@ class Model:
             return loglik
         return jnp.where(jnp.any(self.outside(y)), -jnp.inf, loglik)
 
+    def out_of_bounds(self, params: Params) -> Array:
+        """Whether any parameter lies beyond its bounds."""
+        ends = ((params[name], *limits(interval)) for name, interval in self.bounds.items())
+        return jnp.any(
+            jnp.array([jnp.any((it < low) | (it > high)) for it, low, high in ends], bool)
+        )
+
     def outside(self, y: Any) -> Any:
         """Which values lie outside the support."""
         low, high = limits(self.support)

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from bitsec_jax.engine import cores, tallies
-from bitsec_jax.engine.contest import Contest, Trials, derive, on_host
+from bitsec_jax.engine.contest import Contest, Trials, derive, on_host, root_key
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.model import Params
 
@@ -100,6 +100,21 @@ class Stage:
 
     def join(self, *parts: np.ndarray) -> np.ndarray:
         return np.concatenate(parts, axis=1)[:, : self.replicates]
+
+
+class Pilot:
+    """A few data sets from one model, which are the same whatever the seed and the batching."""
+
+    def __init__(self, contest: Contest, model: int, params: Params, count: int) -> None:
+        trial = contest.generate(model, params, root_key(), range(1))
+        self._stage = Stage(contest, trial.take(np.arange(1), contest.layout.trials), 0, count)
+        self._model = model
+
+    def fits(self, params: Params, each: bool = False) -> list[Refit]:
+        """Every candidate's fits to those from one value or, with `each`, from a value each."""
+        source = Source(self._model, self._stage.contest.for_each_trial(params), each)
+        (fits,) = self._stage.gather([source], lambda block: block.fits)
+        return jax.tree.map(lambda values: np.asarray(values)[0], fits)
 
 
 def _one_ahead(blocks: Iterator[Block]) -> Iterator[Any]:

@@ -65,6 +65,7 @@ class Evidence:
         """Where the rival best mimics the best model: its mean refit to that model's data."""
         return self._defined(rival, self._mean_refit(rival, source=self.best, among=tallies.ANY))
 
+    @once
     def unrounded(self, model: int) -> Params:
         """The estimate, less the bias that comes of coarse rounding."""
         return unrounding.unrounded(self.contest, self.trials, model, partial(self._defined, model))

@@ -13,7 +13,7 @@ from jax.flatten_util import ravel_pytree
 from bitsec_jax.engine.contest import Contest, Trials, derive, on_host
 from bitsec_jax.engine.kernels import Static, kernel, replicate_keys
 from bitsec_jax.engine.parameters import where_finite
-from bitsec_jax.model import Model, Params, limits
+from bitsec_jax.model import Model, Params
 from bitsec_jax.numerics import lbfgs
 from bitsec_jax.numerics.bounds import Unbounded
 
@@ -75,16 +75,10 @@ def _fit_face(
     def loglik(named: Params) -> Array:
         params = model.unnamed(named)
         mean = jnp.mean(jax.vmap(partial(model.evaluate, params))(data))
-        return jnp.where(_within_bounds(model, params), mean, -jnp.inf)
+        return jnp.where(model.out_of_bounds(params), -jnp.inf, mean)
 
     held = {name: flags | (name in discrete) for name, flags in held.items()}
     return model.unnamed(_maximise_rest(loglik, start, held, Unbounded(start, model.bounds)))
-
-
-def _within_bounds(model: Model, params: Params) -> Array:
-    ends = {name: limits(interval) for name, interval in model.bounds.items()}
-    checks = [jnp.all((low <= params[n]) & (params[n] <= high)) for n, (low, high) in ends.items()]
-    return jnp.all(jnp.array(checks, bool))
 
 
 def _maximise_rest(

@@ -1,11 +1,9 @@
 """Is one model a special case of another? Then the other never fits its data worse."""
 
-import jax
 import numpy as np
 
-from bitsec_jax.engine.bootstrap import Source, Stage
-from bitsec_jax.engine.contest import Contest, root_key
-from bitsec_jax.engine.kernels import Refit
+from bitsec_jax.engine.bootstrap import Pilot
+from bitsec_jax.engine.contest import Contest
 from bitsec_jax.engine.parameters import held_inside, where_finite
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Params
@@ -26,15 +24,8 @@ def require_nested(contest: Contest, small: int, params: Params) -> None:
 
     It draws its own data sets, so the verdict does not depend on the caller's seed.
     """
-    model, centre = contest.models[small], contest.for_each_trial(params)
-    trial = contest.generate(small, params, root_key(), range(1))
-    stage = Stage(contest, trial.take(np.arange(1), contest.layout.trials), 0, _DATA_SETS)
-
-    def fits_to(source: Source) -> list[Refit]:
-        (fits,) = stage.gather([source], lambda block: block.fits)
-        return jax.tree.map(lambda values: np.asarray(values)[0], fits)
-
-    near = fits_to(Source(small, centre))
+    model, pilot = contest.models[small], Pilot(contest, small, params, _DATA_SETS)
+    near = pilot.fits(params)
     _refuse_if_worse(near[small].loglik, near[1 - small].loglik, _NEAR)
     if not model.k:
         return
@@ -44,8 +35,7 @@ def require_nested(contest: Contest, small: int, params: Params) -> None:
         name: value + ((refits[name] - value).T * distance * (name not in model.uncorrected)).T
         for name, value in params.items()
     }
-    moved = contest.for_each_trial(held_inside(model, moved, params))
-    far = fits_to(Source(small, moved, each=True))
+    far = pilot.fits(held_inside(model, moved, params), each=True)
     for rows in (distance == it for it in _DISTANCES):
         _refuse_if_worse(far[small].loglik[rows], far[1 - small].loglik[rows], _FAR)
 

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from bitsec_jax.engine.bootstrap import Source
 from bitsec_jax.engine.contest import Contest
 from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.errors import InputError
 from bitsec_jax.evidence.nesting import require_nested
-from bitsec_jax.evidence.pairs import at_estimates, gather, simulated_differences
+from bitsec_jax.evidence.pairs import gather, simulated_differences
 from bitsec_jax.evidence.results import LikelihoodRatio
 from bitsec_jax.model import Model
 from bitsec_jax.numerics.exploring import CLEARLY
@@ -64,7 +65,9 @@ def statistic(evidence: Evidence) -> np.ndarray:
 def bootstrap_test(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The p-value, and the statistic in the replicates."""
     small = smaller(evidence.contest)
-    (differences,) = simulated_differences(evidence, [at_estimates(evidence)[small]], "loglik")
+    (differences,) = simulated_differences(
+        evidence, [Source(small, evidence.unrounded(small))], "loglik"
+    )
     simulated = np.maximum((2 if small else -2) * differences, 0)
     return evidence.tail(simulated, statistic(evidence), 1), simulated
 

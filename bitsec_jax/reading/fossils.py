@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bitsec_jax.errors import InputError, listing
-from bitsec_jax.reading.layout import rows_named
+from bitsec_jax.errors import InputError, listing, rows_named
 from bitsec_jax.reading.source import FilePath, name_of
 from bitsec_jax.reading.table import Table, naming, read_table
 from bitsec_jax.reading.time_direction import TIME_WORDS, elapsed_time, words_of

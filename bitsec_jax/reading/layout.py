@@ -7,7 +7,7 @@ from itertools import takewhile
 from statistics import median_low
 
 from bitsec_jax.columns import folded, is_missing_number, is_number, resembles_number
-from bitsec_jax.errors import InputError, listing
+from bitsec_jax.errors import InputError, rows_named
 from bitsec_jax.reading.cells import is_word
 from bitsec_jax.reading.decimals import value_of
 from bitsec_jax.reading.header import Rows, column_names, quote
@@ -60,10 +60,6 @@ def arrange(
         else:
             notes.append(f"Skipped the empty {rows_named(blank)}.")
     return names, body, notes
-
-
-def rows_named(numbers: Collection[int]) -> str:
-    return f"{'rows' if len(numbers) > 1 else 'row'} {listing(numbers)}"
 
 
 def _cells(row: list[str], columns: list[int]) -> list[str]:

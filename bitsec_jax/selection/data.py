@@ -11,7 +11,7 @@ import pandas as pd
 from bitsec_jax.columns import covariate, refuse_infinite, whole_within_rounding
 from bitsec_jax.engine.contest import MOST_REMEMBERED
 from bitsec_jax.engine.precision import in_float64
-from bitsec_jax.errors import InputError, blaming, listing
+from bitsec_jax.errors import InputError, blaming, listing, rows_named
 from bitsec_jax.model import Model, bind
 from bitsec_jax.reads import columns_read, label_columns
 from bitsec_jax.selection.own_models import with_traced_columns
@@ -174,7 +174,7 @@ def _complete_rows(
             gaps.append(column.name)
     if not missing.any():
         return ~missing, []
-    rows = f"{'rows' if missing.sum() > 1 else 'row'} {listing(response.index[missing])}"
+    rows = rows_named(response.index[missing])
     where = listing(dict.fromkeys(gaps))
     if ordered := [name for name, model in models.items() if model.ordered]:
         raise InputError(

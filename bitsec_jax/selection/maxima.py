@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from bitsec_jax.engine.batching import footprint
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.errors import InputError, listing
-from bitsec_jax.model import Model, Params, limits
+from bitsec_jax.model import Model, Params
 from bitsec_jax.numerics import exploring
 from bitsec_jax.numerics.exploring import Ends, NotTheMaximum, Plan
 from bitsec_jax.numerics.programs import compiled
@@ -128,11 +128,7 @@ def _explore(model: Model, y: Array, whole: Array, plan: Plan) -> Ends:
 
 def _loss(model: Model, y: Array, point: Array) -> Array:
     params = ravel_pytree(dict(model.start))[1](point)
-    loss = -model.evaluate(params, y)
-    for name, interval in model.bounds.items():
-        low, high = limits(interval)
-        loss = jnp.where(jnp.any((params[name] < low) | (params[name] > high)), jnp.inf, loss)
-    return loss
+    return jnp.where(model.out_of_bounds(params), jnp.inf, -model.evaluate(params, y))
 
 
 # `ravel_pytree` and its inverse in NumPy, where they compile nothing.

@@ -79,9 +79,10 @@ def _check_namesake(
     """y has a column's name, but not its values. `log(df.y)` has, and so has `df.x + noise`."""
     namesake = table[own_name]
     numeric = namesake.ndim == 1 and namesake.dtype.kind in "iuf"
+    reordered = numeric and _equal(namesake.sort_values(), values.sort_values())
     for name, model in models.items():
         read = columns_read(model, table.columns)
-        if numeric and read and _equal(namesake.sort_values(), values.sort_values()):
+        if reordered and read:
             raise InputError(
                 f"y holds the values of the column {own_name!r}, but in another order than data. "
                 "Give y by its name. To pair the rows as they stand, call .to_numpy() on y."

@@ -241,10 +241,5 @@ class Selection(Comparison):
 
     def _repeat(self, **more: Any) -> dict[str, Any]:
         self.check_unchanged()
-        chosen: dict[str, object] = {
-            "alpha": self.alpha,
-            "seed": self.seed,
-            "negligible": self.negligible,
-        }
-        chosen["rounding"] = self.rounding
+        chosen = {name: getattr(self, name) for name in ("alpha", "seed", "negligible", "rounding")}
         return {**self.options, **chosen, "data": resizer(self.problem.table), **more}

@@ -9,8 +9,8 @@ import jax
 import numpy as np
 
 from bitsec_jax.engine import negligible, rules
-from bitsec_jax.engine.bootstrap import Source, Stage
-from bitsec_jax.engine.contest import Contest, root_key
+from bitsec_jax.engine.bootstrap import Pilot
+from bitsec_jax.engine.contest import Contest
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.engine.method import Settings
 from bitsec_jax.errors import InputError, blaming
@@ -84,12 +84,7 @@ class Arena:
 
     def pilot(self, source: str, params: Params) -> list[Refit]:
         """Every candidate's fits to a few data sets from one truth, the same on every route."""
-        contest, index = self.contest, self.names.index(source)
-        trial = contest.generate(index, params, root_key(), range(1))
-        block = trial.take(np.arange(1), contest.layout.trials)
-        source_at = Source(index, contest.for_each_trial(params))
-        (fits,) = Stage(contest, block, 0, _PILOT).gather([source_at], lambda block: block.fits)
-        return jax.tree.map(lambda values: np.asarray(values)[0], fits)
+        return Pilot(self.contest, self.names.index(source), params, _PILOT).fits(params)
 
     def acceptable(self, truth: str, given: Mapping[str, Any]) -> np.ndarray:
         """The candidates that are no error: the truth, and what it differs from negligibly."""

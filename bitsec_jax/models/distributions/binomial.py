@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from bitsec_jax.errors import InputError, listing
+from bitsec_jax.errors import InputError, rows_named
 from bitsec_jax.model import Design, Model, Params, describe
 from bitsec_jax.models.distributions._common import (
     count_noise,
@@ -69,9 +69,8 @@ def with_trials(trials: int | str, model: Model, table: pd.DataFrame) -> Model:
             )
         if (empty := column == 0).any():
             raise InputError(
-                f"{trials} is 0 in {'rows' if empty.sum() > 1 else 'row'} "
-                f"{listing(column.index[empty])}. A row with no trials holds no information, and "
-                "would count in n, so remove it."
+                f"{trials} is 0 in {rows_named(column.index[empty])}. A row with no trials "
+                "holds no information, and would count in n, so remove it."
             )
     values = np.asarray(column if isinstance(trials, str) else trials, float)
     return replace(model.with_arrays(trials=values), noise=count_noise)

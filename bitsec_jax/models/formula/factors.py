@@ -14,10 +14,9 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from bitsec_jax.errors import InputError, listing
+from bitsec_jax.errors import InputError, rows_named
 from bitsec_jax.models.formula import functions
 from bitsec_jax.reads import Read
 
@@ -255,7 +254,7 @@ def evaluate(factor: Factor, table: pd.DataFrame) -> object:
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
             return eval(program, {**others, **values})
     except functions.UncoveredRows as error:
-        where = rows(table, error.rows)
+        where = rows_named(table.index[error.rows], most=6)
         raise InputError(f"{factor.label} does not cover {where}. {error.cure}") from None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         text = [it.column for it in columns.values() if table[it.column].dtype == "category"]
@@ -268,9 +267,3 @@ def _operand(table: pd.DataFrame, read: Read) -> pd.Series:
     # Powers of integers overflow silently, so compute in floats; but name levels as integers.
     values = table[read.column]
     return values.astype(float) if values.dtype.kind in "iu" and not read.as_labels else values
-
-
-def rows(table: pd.DataFrame, chosen: np.ndarray) -> str:
-    """Name some rows of a table, as "row 3" or "rows 3 and 4"."""
-    labels = table.index[chosen]
-    return f"{'rows' if len(labels) > 1 else 'row'} {listing(labels, most=6)}"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bitsec_jax.errors import InputError
+from bitsec_jax.errors import InputError, rows_named
 from bitsec_jax.models.formula import factors
 from bitsec_jax.models.formula.factors import Factor
 from bitsec_jax.models.formula.parsing import Formula
@@ -82,8 +82,9 @@ def _evaluate(factor: Factor, table: pd.DataFrame) -> _Evaluated:
 
 
 def _undefined(label: str, table: pd.DataFrame, rows: np.ndarray) -> InputError:
+    where = rows_named(table.index[rows], most=6)
     return InputError(
-        f"{label} is infinite or undefined in {factors.rows(table, rows)}. Change the term, or "
+        f"{label} is infinite or undefined in {where}. Change the term, or "
         "make it a column of the data and remove the rows where it has no value."
     )
 

@@ -10,7 +10,7 @@ from itertools import product
 import jax
 import numpy as np
 
-from bitsec_jax.errors import InputError, listing
+from bitsec_jax.errors import InputError, listing, rows_named
 from bitsec_jax.model import Design
 from bitsec_jax.models.paleo.kalman import Link
 from bitsec_jax.models.paleo.regimes import Regimes
@@ -32,8 +32,8 @@ def refuse_unbounded(design: Design, y: np.ndarray | None = None) -> None:
         if pinned.any() and (largest or _passes_through(link, pinned, design, y)):
             rows = design["rows"][pinned]
             raise InputError(
-                f"the sampling variance is zero in {'rows' if len(rows) > 1 else 'row'} "
-                f"{listing(rows)} (sample {listing(np.flatnonzero(pinned) + 1)} from the oldest), "
+                f"the sampling variance is zero in {rows_named(rows)} "
+                f"(sample {listing(np.flatnonzero(pinned) + 1)} from the oldest), "
                 "so the likelihood is unbounded and has no maximum. Use pool=True, or give a "
                 "variance there."
             )
