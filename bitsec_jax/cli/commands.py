@@ -76,7 +76,11 @@ def _option(
     "is true; closest needs none to be.",
     default="strict",
 )
-@_option("--replicates", "Data sets to simulate for each rival.", default=1999)
+@_option(
+    "--replicates",
+    "Data sets to simulate for each rival.  [default: 1999, or fewer once a verdict is settled]",
+    type=int,
+)
 @_option(
     "--risk",
     "Simulate until each verdict is settled, with this chance that the seed changes it.",

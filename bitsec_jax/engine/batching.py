@@ -11,6 +11,7 @@ from jax.sharding import Mesh
 
 from bitsec_jax.bound import Bound
 from bitsec_jax.engine import cores, footprints
+from bitsec_jax.engine.stopping import STEP
 from bitsec_jax.errors import InputError
 from bitsec_jax.numerics import device, memory, programs
 
@@ -62,12 +63,18 @@ def place(models: Sequence[Bound], where: jax.Device) -> list[Bound]:
 
 
 def plan(
-    models: Sequence[Bound], draws: int, replicates: int, batch: int | None, trials: int | None
+    models: Sequence[Bound],
+    draws: int,
+    replicates: int,
+    batch: int | None,
+    trials: int | None,
+    stepwise: bool = False,
 ) -> Layout:
     """Lay out `batch` trials, or as many as suit the device. No result depends on the layout.
 
     Each score takes `draws` evaluations of a model. A study's `trials` are spread over the devices.
     With None there is one data set, whose replicates must fill the cores.
+    `stepwise` rows are short, and a power of two, so that a sample can stop after any step.
     Where memory is short, blocks shrink and then threads go, so no refusal depends on the cores.
     """
     _keep_heap()
@@ -83,6 +90,9 @@ def plan(
             f"free: the limit for these models is {limit:,}. Lower batch, or leave it out."
         )
     blocks = 1
+    row = STEP if trials and device.on_cpu() else 4 * STEP
+    if stepwise and not (trials and batch):
+        replicates = min(row, 2 * replicates - 1)
     if not device.on_cpu():
         threads = min(threads, _GPU_THREADS)
         # The trials of a block share their best model, so each model's share should fill one.
@@ -95,6 +105,8 @@ def plan(
     size = max(min(suited, _power_of_two(room // threads)), 1)
     each = math.ceil((batch or 1) / len(devices))  # trials on each device
     width = math.ceil(replicates / max(blocks, math.ceil(replicates / min(size, room // each))))
+    if stepwise:
+        width = _power_of_two(max(min(replicates, size // each, room // each), 1))
     if not batch:
         each = _power_of_two(max(min(size // width, most_trials // len(devices)), 1))
     together = each * len(devices)

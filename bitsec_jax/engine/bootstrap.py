@@ -1,6 +1,6 @@
 """The replicates of a block of trials: drawn when first needed, kept, and counted."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -45,10 +45,17 @@ class Failures(NamedTuple):
 
 
 class Bootstrap:
-    """For trials that share their best model. What is asked for together is drawn side by side."""
+    """For trials that share their best model. What is asked for together is drawn side by side.
 
-    def __init__(self, candidates: CandidateSet, trials: Trials, replicates: int) -> None:
+    `few` takes the place of `replicates` in both stages, where p-values are drawn by `sequential`.
+    """
+
+    def __init__(
+        self, candidates: CandidateSet, trials: Trials, replicates: int, few: int | None = None
+    ) -> None:
         self.candidates, self.trials, self.replicates = candidates, trials, replicates
+        self._drawn = min(replicates, few or replicates)
+        self.unsettled: set[int] | None = None  # rivals, if endless replicates are the standard
         self.best = int(trials.best[0])
         self.simulated, self.failed = np.zeros((2, len(trials.best)), int)
         self.failures: list[Failures] = []
@@ -58,11 +65,11 @@ class Bootstrap:
 
     @cached_property
     def first(self) -> Stage:
-        return Stage(self.candidates, self.trials, 0, min(self.replicates, _MOST_TO_AVERAGE))
+        return Stage(self.candidates, self.trials, 0, min(self._drawn, _MOST_TO_AVERAGE))
 
     @cached_property
     def second(self) -> Stage:
-        return Stage(self.candidates, self.trials, 1, self.replicates)
+        return Stage(self.candidates, self.trials, 1, self._drawn)
 
     def explore(self, models: Sequence[int]) -> list[Explored]:
         """Stage one: simulate from each model at its estimate, and refit every candidate."""
@@ -84,11 +91,15 @@ class Bootstrap:
     ) -> list[tuple[int, Deltas]]:
         """Stage two: a sample, with its rival, for each of the `values` at each place."""
         if new := {place: values(*place) for place in places if place not in self._samples}:
-            drawn = iter(self.draw([source for place in new for source in new[place]]))
+            drawn = iter(self._draw([source for place in new for source in new[place]]))
             self._samples |= {place: [next(drawn) for _ in new[place]] for place in new}
         return [(place[0], sample) for place in places for sample in self._samples[place]]
 
-    def draw(self, sources: Sequence[Source]) -> list[Deltas]:
+    def adopt(self, samples: Mapping[Place, list[Deltas]]) -> None:
+        """Take these as the samples at their places."""
+        self._samples |= samples
+
+    def _draw(self, sources: Sequence[Source]) -> list[Deltas]:
         def keep(block: Replicates) -> Deltas:
             self.tick()
             return Deltas(*block.deltas(block.source, self.best))

@@ -60,6 +60,14 @@ def _fetch[T](block: T, count: int) -> T:
     )
 
 
+def repeated(rows: np.ndarray, size: int | None) -> np.ndarray:
+    """The rows, repeated up to a size. A few of them recur at a period that divides it."""
+    size = period = size or len(rows)
+    while period % 2 == 0 and period // 2 >= len(rows):
+        period //= 2
+    return np.resize(np.resize(rows, period), size)
+
+
 class Trials(NamedTuple):
     """Data sets and the candidates' fits to them, on the host, with a row for each trial."""
 
@@ -86,8 +94,18 @@ class Trials(NamedTuple):
 
     def take(self, rows: np.ndarray, size: int | None = None) -> "Trials":
         """These rows, repeated to fill a block of the size for which the kernels are compiled."""
-        rows = np.resize(rows, size or len(rows))
+        rows = repeated(rows, size)
         return jax.tree.map(lambda values: values.take(rows, axis=0), self)
+
+    @property
+    def period(self) -> int:
+        """After how many rows the block repeats itself, or else its length."""
+        period = len(self.keys)
+        if (self.keys[-1] == self.keys[0]).all() and (self.keys == self.keys[0]).all():
+            return 1
+        while period % 2 == 0 and np.array_equal(*np.split(self.keys[:period], 2)):
+            period //= 2
+        return period
 
     def blocks(self, rows: np.ndarray, size: int | None) -> Iterator[np.ndarray]:
         """Group rows by their best model, which is no rival, up to `size` at a time."""
@@ -99,14 +117,14 @@ class Trials(NamedTuple):
 
 
 def _reduce(
-    models: tuple[Bound, ...], whole_data: bool, device: jax.Device
+    models: tuple[Bound, ...], whole_data: bool, device: jax.Device | None
 ) -> tuple[Reduction, list[Bound]]:
-    """The models' reduction, which may leave them as they are, and its copies on the device."""
+    """The models' reduction, which may leave them as they are, and its copies on any device."""
     shortcut = None if whole_data else models[0].reduce
     shared = shortcut is not None and all(model.reduce is shortcut for model in models)
     reduction = shortcut(models) if shortcut and shared else None
     reduction = reduction or Reduction(models, on_host)
-    return reduction, batching.place(reduction.models, device)
+    return reduction, batching.place(reduction.models, device) if device else list(reduction.models)
 
 
 _remembered = lru_cache(maxsize=4)(_reduce)
@@ -138,18 +156,22 @@ class CandidateSet:
         trials: int | None = None,
         whole_data: bool = False,
         like: np.ndarray | Rounding | float | None = None,
+        stepwise: bool = False,
     ) -> "CandidateSet":
         """Take the models' shortcut if they share one, and lay the work out.
 
         Simulated data are rounded `like` the data that are given, or by a given rounding or step.
+        `stepwise` is for replicates that are drawn a few at a time.
         """
         reduce = _remembered if models[0].n <= MOST_REMEMBERED else _reduce
-        reduction, placed = reduce(tuple(models), whole_data, devices()[0])
+        # For one fit, a program takes in the arrays ten times sooner than `device_put` does.
+        device = None if replicates == 1 and not trials and on_cpu() else devices()[0]
+        reduction, placed = reduce(tuple(models), whole_data, device)
         recorded = recording.rounding_for(models, reduction, like)
         if recorded and reduction.harmless_step:
-            reduction, placed = reduce(tuple(models), True, devices()[0])
+            reduction, placed = reduce(tuple(models), True, device)
         reduced = reduction.models
-        layout = batching.plan(reduced, scorers[0].draws, replicates, batch, trials)
+        layout = batching.plan(reduced, scorers[0].draws, replicates, batch, trials, stepwise)
         preference = preference and identify(preference, np.zeros(len(scorers)))
         if layout.mesh:
             placed = jax.device_put(placed, NamedSharding(layout.mesh, PartitionSpec()))

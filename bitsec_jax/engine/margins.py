@@ -101,6 +101,10 @@ class Margins:
         first = self._rung(small, large, 0)
         return first.ratios, first.fit
 
+    def refits(self, model: int) -> Refit:
+        """A model's fits to data from its own value."""
+        return self._pilot.fits(Source(model, self._values[model]), [model])[model]
+
     def _simulated(self, small: int, large: int, ratio: np.ndarray, root: float) -> np.ndarray:
         """Between rungs, the probit of the chance is taken as linear in the root."""
         from scipy.special import ndtr, ndtri

@@ -1,6 +1,6 @@
 """BITSEC itself: the bias correction and the p-values. docs/method.md is this file in words."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -20,12 +20,13 @@ from bitsec_jax.engine.candidates import CandidateSet, Trials, on_host
 from bitsec_jax.engine.margins import Margins
 from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.parameters import held_inside, where_finite
+from bitsec_jax.engine.pivots import Pivots
 from bitsec_jax.engine.stages import Pilot, Source
 from bitsec_jax.model import Params
 from bitsec_jax.numerics.arrays import Numbers
 
 # Raise this with any change that alters a study's counts, so that checkpoints keep them apart.
-VERSION = 3
+VERSION = 4
 
 _LEAST_TO_AVERAGE = 5
 
@@ -37,7 +38,6 @@ class Settings:
     Attributes:
         boxes, gain: what is negligible: values of a rival's parameters, or a margin.
         inside: true at [small, large] where one candidate is a special case of another.
-        skipped: places for `strict` to leave out, which makes its p-values lower bounds.
     """
 
     boxes: Mapping[int, negligible.Box] = field(default_factory=dict)
@@ -45,7 +45,7 @@ class Settings:
     gain: float | None = None
     inside: np.ndarray | None = None
     margins: Margins | None = None
-    skipped: Collection[Place] = ()
+    pivots: Pivots | None = None
 
     def with_nesting(
         self, candidates: CandidateSet, trial: Trials, values: Sequence[Params], replicates: int
@@ -55,6 +55,17 @@ class Settings:
         return replace(
             self, inside=nesting.special_cases(candidates, trial, values), margins=margins
         )
+
+    def with_pivots(
+        self, candidates: CandidateSet, trial: Trials, values: Sequence[Params]
+    ) -> "Settings":
+        """Prepare to tell, from the same, which rivals need be tried at one value only."""
+        return replace(self, pivots=Pivots(candidates, trial, values))
+
+    def shelters(self, count: int) -> np.ndarray:
+        """`inside`, less the rivals with a box, in which their special cases are taken to lie."""
+        inside = np.zeros((count, count), bool) if self.inside is None else self.inside
+        return inside & ~np.isin(np.arange(count), list(self.boxes))
 
 
 def places(rival: int, k: float) -> list[Place]:
@@ -138,7 +149,12 @@ class Evidence:
         mean |= {name: estimate[name] for name in self.candidates.models[model].uncorrected}
         return where_finite(mean, estimate, count >= _LEAST_TO_AVERAGE)
 
-    def _values(self, rival: int, at: str) -> list[Source]:
+    def prepare(self, wanted: list[Place]) -> None:
+        """Draw, side by side, the stage one that these places need."""
+        sources = [self.best for _, at in wanted if at == "mimic"]
+        self.bootstrap.explore(sources + [rival for rival, at in wanted if at == "corrected"])
+
+    def values(self, rival: int, at: str) -> list[Source]:
         if at == "ends":
             sources = self.ends(rival)
         elif at == "unrounded":
@@ -165,14 +181,13 @@ class Evidence:
         p = np.zeros(self.scores.shape)
         tested = [it for it in self.rivals if not self.shelters[self.best, it]]
         every = [place for it in tested for place in places(it, self.candidates.models[it].k)]
-        for rival, sample in self.drawn([it for it in every if it not in self.settings.skipped]):
+        for rival, sample in self.drawn(every):
             p[:, rival] = np.maximum(p[:, rival], self.tail(sample.rival, self.delta(rival), 1))
         return coherent(self._settle(p), self.shelters)
 
     @cached_property
     def shelters(self) -> np.ndarray:
-        """`inside`, less the rivals with a box, in which their special cases are taken to lie."""
-        return self.inside & ~np.isin(np.arange(len(self.inside)), list(self.settings.boxes))
+        return self.settings.shelters(len(self.inside))
 
     @once
     def beyond_negligible(self, alpha: float) -> np.ndarray:
@@ -227,6 +242,5 @@ class Evidence:
     def drawn(self, wanted: list[Place]) -> list[tuple[int, Deltas]]:
         """The samples at these places, after all the stage one that they need."""
         wanted = [(it, at if self.candidates.models[it].k else "estimate") for it, at in wanted]
-        sources = [self.best for _, at in wanted if at == "mimic"]
-        self.bootstrap.explore(sources + [rival for rival, at in wanted if at == "corrected"])
-        return self.bootstrap.samples(wanted, self._values)
+        self.prepare(wanted)
+        return self.bootstrap.samples(wanted, self.values)

@@ -1,5 +1,6 @@
 """One stage of a bootstrap: replicates from any model and value, all from the same noise."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise, product, starmap
 from typing import NamedTuple
@@ -42,20 +43,25 @@ class Replicates(NamedTuple):
 
 
 class Stage:
-    """Replicates for a block of trials. Stages with different numbers are independent."""
+    """Replicates for a block of trials. Stages with different numbers are independent.
+
+    Where a block repeats a few trials, as `Trials.take` makes it, the copies share out the work.
+    """
 
     def __init__(
         self, candidates: CandidateSet, trials: Trials, number: int, replicates: int
     ) -> None:
         self.candidates, self.trials, self.replicates = candidates, trials, replicates
         self.noise_keys, self.score_keys = (derive(trials.keys, 2 * number + i) for i in (0, 1))
-        self.firsts = range(0, replicates, candidates.layout.width)
+        self._period = trials.period
+        self._copies = len(trials.best) // self._period
+        self.firsts = range(0, replicates, candidates.layout.width * self._copies)
         self._drawn: dict[tuple[object, int], Tree] = {}
         self._room = _NOISE_BYTES
 
     def gather[T](self, sources: Sequence[Source], keep: Callable[[Replicates], T]) -> list[T]:
         """For each source: the arrays that `keep` takes from a block, over all the replicates."""
-        whole = self.replicates == self.candidates.layout.width
+        whole = self.replicates == self.candidates.layout.width and self._copies == 1
 
         def finish(block: Replicates) -> T:
             return keep(block) if whole else on_host(keep(block))
@@ -112,25 +118,19 @@ class Stage:
 
     def numbered(self, first: int) -> np.ndarray:
         """The number of a block's first replicate, for each trial."""
-        return np.full(len(self.noise_keys), first, np.uint32)
+        copy = np.arange(len(self.noise_keys)) // self._period
+        return (first + copy * self.candidates.layout.width).astype(np.uint32)
 
     def join(self, *parts: np.ndarray) -> np.ndarray:
-        return np.concatenate(parts, axis=1)[:, : self.replicates]
-
-
-class _Spread(Stage):
-    """For copies of one trial, which share out its replicates."""
-
-    def __init__(self, candidates: CandidateSet, copies: Trials, number: int, count: int) -> None:
-        super().__init__(candidates, copies, number, count)
-        self.firsts = range(0, count, candidates.layout.size)
-
-    def numbered(self, first: int) -> np.ndarray:
-        return self.candidates.firsts(first)
-
-    def join(self, *parts: np.ndarray) -> np.ndarray:
-        size = self.candidates.layout.size
-        return super().join(*(it.reshape(1, size, *it.shape[2:]) for it in parts))
+        """One array for all the blocks, in which each copy of a trial has all its replicates."""
+        needed = math.ceil(self.replicates / self.candidates.layout.width)
+        starts = range(0, len(self.noise_keys), self._period)[:needed]
+        runs = [part[start : start + self._period] for part in parts for start in starts]
+        joined = np.concatenate(runs, axis=1)[:, : self.replicates]
+        if self._copies == 1:
+            return joined
+        repeated = np.broadcast_to(joined, (self._copies, *joined.shape))
+        return repeated.reshape(len(self.noise_keys), *joined.shape[1:])
 
 
 class Pilot:
@@ -173,7 +173,7 @@ class Pilot:
     def _over_blocks[T](
         self, source: Source, stream: int, compute: Callable[["Stage", DataSet, int], T]
     ) -> T:
-        stage = _Spread(self.candidates, self._trial, _FIRST_OF_PILOTS + stream, self.count)
+        stage = Stage(self.candidates, self._trial, _FIRST_OF_PILOTS + stream, self.count)
         source = source._replace(params=self.candidates.for_each_trial(source.params))
         return first_row(
             stage.collect(lambda first: compute(stage, stage.simulate(source, first), first))

@@ -40,8 +40,12 @@ def p_value(delta: Numbers, observed: np.ndarray, sign: int, smooth: bool = Fals
 
 @tally
 def hits(xp: ModuleType, delta: Numbers, observed: np.ndarray, sign: int) -> Numbers:
-    """How often `sign * delta >= sign * observed`. Ties are hits, and so are failures."""
-    return count(xp, ~(sign * delta < sign * observed[:, None] - TIE))
+    return count(xp, is_hit(delta, observed, sign))
+
+
+def is_hit(delta: Numbers, observed: np.ndarray, sign: int) -> Numbers:
+    """Where `sign * delta >= sign * observed`. Ties are hits, and so are failures."""
+    return ~(sign * delta < sign * observed[:, None] - TIE)
 
 
 @compiled

@@ -8,11 +8,11 @@ import numpy as np
 from bitsec_jax.engine import cores
 from bitsec_jax.engine.stages import Source, Stage
 from bitsec_jax.engine.statistic import TIE
+from bitsec_jax.engine.stopping import Stopping
 from bitsec_jax.engine.sweeps import Sweep
 from bitsec_jax.model import Params
 
-FIRST_LOOK = 256  # replicates before the count is first looked at; it then doubles
-_RISK = 1e-5
+FIRST_LOOK = 256  # replicates before the count is first looked at
 # Outside linear models, a small sample's likelihood ratio runs high, but not by this much.
 _INFLATION = 2.0
 
@@ -74,20 +74,14 @@ class SweepPValues:
         return self._sweep.mimicking(self._params, self.best)
 
     def p_value(self, rival: int, alpha: float, most: int) -> tuple[float, int]:
-        """One rival's, and its replicates.
-
-        They stop once so few hits, or so many, are all but impossible at a p-value of alpha.
-        """
-        from scipy.special import bdtr, bdtrc
-
+        """One rival's, and its replicates, which stop once the rest could hardly matter."""
         loses = partial(self._sweep.loses_by, self._gaps[rival], rival, self._penalties)
         at = Source(0, self._sweep.candidates.for_each_trial(self._mimic(rival)))
-        hits, drawn = np.empty(0, bool), min(FIRST_LOOK, most)
-        while True:
+        hits, stopping = np.empty(0, bool), Stopping((alpha,), most, FIRST_LOOK)
+        for look, drawn in enumerate(stopping.looks):
             while len(hits) < drawn:
                 hits = np.append(hits, loses(self._stage, at, len(hits)))
-            count = int(hits[:drawn].sum())
-            tail = min(bdtr(count, drawn, alpha), bdtrc(count - 1, drawn, alpha))
-            if drawn == most or tail < _RISK:
-                return (1 + count) / (1 + drawn), drawn
-            drawn = min(2 * drawn, most)
+            count = hits[:drawn].sum(keepdims=True)
+            if np.any(stopping.verdicts(look, count, 1)):
+                break
+        return (1 + count.item()) / (1 + drawn), drawn

@@ -19,3 +19,10 @@ type DataSet = Any
 # A model's parameters by name. Each is a number, a NumPy array or a JAX array, and the same code
 # does arithmetic on all three, which no one type describes.
 type Params = dict[str, Any]
+
+
+def padded(values: np.ndarray, shape: int | tuple[int, ...], filler: float = 0) -> np.ndarray:
+    """`np.pad` at the far ends, up to a shape, in a tenth of its time for small arrays."""
+    whole = np.full(shape, filler, values.dtype)
+    whole[tuple(map(slice, values.shape))] = values
+    return whole

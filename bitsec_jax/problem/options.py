@@ -27,6 +27,7 @@ type Sizes = int | Sequence[int] | None
 # Keywords by name, on their way to the call that checks them.
 type Options = dict[str, Any]
 
+REPLICATES = 1999
 MOST_REPLICATES = 10_000_000
 
 RULES = {
@@ -79,7 +80,9 @@ def checked_rounding(rounding: object) -> Rounding | float | None:
 
 
 def checked_replicates(replicates: object, alpha: float | None = None) -> int:
-    replicates = whole("replicates", replicates, 1, MOST_REPLICATES)
+    replicates = whole(
+        "replicates", REPLICATES if replicates is None else replicates, 1, MOST_REPLICATES
+    )
     if alpha is not None and 1 / (replicates + 1) > alpha:
         raise InputError(
             f"With {replicates} replicates no p-value could reach alpha = {alpha:g}. "

@@ -27,8 +27,12 @@ class Covariates:
 
     @cached_property
     def without_unused_levels(self) -> pd.DataFrame:
-        factors = self.table.select_dtypes("category").items()
-        return self.table.assign(**{str(n): x.cat.remove_unused_categories() for n, x in factors})
+        used = {
+            str(name): self.table[name].cat.remove_unused_categories()
+            for name, kind in self.table.dtypes.items()
+            if isinstance(kind, pd.CategoricalDtype)
+        }
+        return self.table.assign(**used) if used else self.table
 
     def __hash__(self) -> int:
         return hash(self._contents)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bitsec_jax.bound import Bound
-from bitsec_jax.engine.candidates import first_row, on_host
+from bitsec_jax.engine.candidates import first_row
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.model import Params
 
@@ -27,8 +27,7 @@ def extra_parameter(
     assert evidence.settings.margins
     if evidence.settings.margins.is_exact(small, large):
         return name, *_exact(model, first_row(evidence.trials.estimates[large]), name, alpha)
-    ((fits, _),) = evidence.bootstrap.explore([large])
-    fit = first_row(on_host(fits[large]))
+    fit = evidence.settings.margins.refits(large)
     if not np.isfinite(fit.score).any():
         return None
     refits = evidence.candidates.named(large, fit.params)[name][np.isfinite(fit.score)]

@@ -4,10 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from bitsec_jax.engine import closest, cores, rules
+from bitsec_jax.engine import closest, cores, rules, sequential
 from bitsec_jax.engine.bootstrap import Bootstrap
 from bitsec_jax.engine.candidates import CandidateSet, first_row
 from bitsec_jax.engine.method import Evidence
+from bitsec_jax.engine.stopping import Stopping
 from bitsec_jax.evidence import diagnosing
 from bitsec_jax.evidence.results import Diagnosis, failing
 from bitsec_jax.problem.data import Problem
@@ -18,16 +19,26 @@ from bitsec_jax.selection.rivals import describe_rival, unsimulated
 
 
 def judge(
-    problem: Problem, evidence: Evidence, rule: rules.Rule, alpha: float, check: bool
+    problem: Problem,
+    evidence: Evidence,
+    rule: rules.Rule,
+    alpha: float,
+    check: bool,
+    stopping: Stopping | None,
 ) -> Options:
-    if not check:
+    def unchecked() -> Options:
+        if stopping:
+            sequential.draw_until_settled(evidence, stopping)
         return _unchecked(problem, evidence, rule, alpha)
+
+    if not check:
+        return unchecked()
     # The check's program compiles while the bootstrap's do.
     checks = cores.begun(
         partial(diagnosing.check_of_best, problem, evidence, diagnosing.replicates_for(alpha)),
         evidence.candidates.layout.threads,
     )
-    verdict = _unchecked(problem, evidence, rule, alpha)
+    verdict = unchecked()
     return verdict | _checked(problem, evidence, checks(), verdict["decision"], rule, alpha)
 
 

@@ -7,7 +7,7 @@ chance, so the series in which it does bound from above those of which it is tru
 import numpy as np
 import pandas as pd
 
-_CUT = 0.1
+CUT = 0.1
 
 
 def bounds(p_values: pd.DataFrame, clusters: pd.Series, level: float) -> pd.DataFrame:
@@ -25,9 +25,9 @@ def bounds(p_values: pd.DataFrame, clusters: pd.Series, level: float) -> pd.Data
     def most(standing: pd.Series) -> float:
         count = standing.mean() * n
         upper = betaincinv(count + 1, n - count, (1 + level) / 2) if count < n else 1
-        return min(upper / (1 - _CUT), 1)
+        return min(upper / (1 - CUT), 1)
 
-    standing = p_values > _CUT
+    standing = p_values > CUT
     found = {
         name: (1 - most(standing.drop(columns=name).any(axis=1)), most(standing[name]))
         for name in standing

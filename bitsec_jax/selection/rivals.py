@@ -8,7 +8,6 @@ from bitsec_jax.bound import Bound
 from bitsec_jax.engine import rules
 from bitsec_jax.engine.candidates import first_row
 from bitsec_jax.engine.method import Evidence, places
-from bitsec_jax.engine.sequential import SequentialBootstrap
 from bitsec_jax.engine.statistic import TIE
 from bitsec_jax.problem.parameters import plain
 from bitsec_jax.selection.results import Rival
@@ -41,7 +40,7 @@ def describe_rival(
     p_best_wins = len(conditional) / len(thesis_deltas)
     error = math.sqrt(p * (1 - p) / len(deltas))
     settled = abs(p - alpha) >= 2 * error
-    if isinstance(evidence.bootstrap, SequentialBootstrap):
+    if evidence.bootstrap.unsettled is not None:
         settled = index not in evidence.bootstrap.unsettled
     return Rival(
         settled=bool(settled),
@@ -101,7 +100,7 @@ def _critical(evidence: Evidence, deltas: np.ndarray, sign: int, alpha: float) -
     values = sign * np.asarray(deltas)[0]
     values[np.isnan(values)] = np.inf
     rank = len(values) - math.floor(alpha * (len(values) + 1) + 1e-9)
-    critical = np.partition(values, rank)[rank] + TIE
+    critical = np.partition(values, rank)[rank] + TIE if rank < len(values) else np.inf
     if not evidence.settings.smooth or not np.isfinite(critical):
         return critical
     from scipy.optimize import brentq  # slow to import, and seldom needed

@@ -1,8 +1,9 @@
 """`select`: name the best model only when every rival can be ruled out."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from bitsec_jax.engine import rules, sequential
+from bitsec_jax.engine import batching, rules, sequential
 from bitsec_jax.engine.bootstrap import Bootstrap
 from bitsec_jax.engine.candidates import CandidateSet, first_row
 from bitsec_jax.engine.method import Evidence
@@ -16,7 +17,7 @@ from bitsec_jax.problem.fitting import observe
 from bitsec_jax.problem.options import Criterion, Frame, Negligible, Preference, Priors, Values
 from bitsec_jax.problem.subsets import prepare_subsets, refuse_too_many
 from bitsec_jax.problem.unchanged import code_of
-from bitsec_jax.selection import sweeping
+from bitsec_jax.selection import effort, sweeping
 from bitsec_jax.selection.judging import judge
 from bitsec_jax.selection.results import Selection
 
@@ -32,7 +33,7 @@ def select(
     criterion: Criterion = "aic",
     alpha: float = 0.05,
     rule: str | rules.Rule = "strict",
-    replicates: int = 1999,
+    replicates: int | None = None,
     negligible: Negligible | None = None,
     priors: Priors | None = None,
     seed: int = 0,
@@ -53,7 +54,8 @@ def select(
         rule: "strict", which holds the error rate if a candidate is true; "closest", which needs
             none to be; "thesis", "random_rival", "best", "delta10"; or a function of
             `(evidence, alpha)`.
-        replicates: data sets simulated for each rival and parameter value.
+        replicates: data sets simulated for each rival and parameter value. If None there are
+            1,999; but where that would be slow, `strict` stops once the rest could hardly matter.
         negligible: what is too small to matter, which lets a special case be decided. It is a
             share of the variation, such as 0.05; or, for a rival, intervals of its parameters,
             as in `{"directed": {"drift": (-0.2, 0.2)}}`.
@@ -68,7 +70,10 @@ def select(
     """
     alpha, decide = options.share("alpha", alpha), options.checked_rule(rule)
     tests = rules.bootstraps(decide)
+    may_stop = replicates is None and decide is rules.strict and not smooth
     replicates = options.checked_replicates(replicates, alpha if tests else None)
+    if risk is not None and (decide is not rules.strict or smooth):
+        raise InputError("risk works with the rule strict, and without smooth.")
     models = checked_models(models, subsets=True)
     chosen: options.Options = {
         "alpha": alpha,
@@ -97,28 +102,24 @@ def select(
     scoring.check_preference(preference, len(bound))
     simulates = tests and decide is not rules.closest
     width = replicates if simulates else _FEW if tests or check else 1
-    width = width if risk is None else sequential.BATCH
     like, whole = problem.observed if tests or check else None, decide is rules.closest
     candidates = CandidateSet.of(
         bound, scorers, preference, replicates=width, whole_data=whole, like=like
     )
+    if stopping := effort.stopping(candidates, alpha, replicates, risk, may_stop):
+        layout = batching.plan(candidates.models, scorers[0].draws, replicates, 1, None, True)
+        candidates = replace(candidates, layout=layout)
     trials, comparison = observe(problem, candidates, seed, criterion, replicated=simulates)
+    few, values = sequential.FEW if stopping else None, first_row(trials.estimates)
     if tests:
-        settings = settings.with_nesting(
-            candidates, trials, first_row(trials.estimates), replicates
-        )
-
-    if risk is None:
-        bootstrap = Bootstrap(candidates, trials, replicates)
-    elif decide is rules.strict and not smooth:
-        risk = options.share("risk", risk)
-        bootstrap = sequential.SequentialBootstrap(candidates, trials, replicates, alpha, risk)
-    else:
-        raise InputError("risk works with the rule strict, and without smooth.")
+        settings = settings.with_nesting(candidates, trials, values, few or replicates)
+    if stopping:
+        settings = settings.with_pivots(candidates, trials, values)
+    bootstrap = Bootstrap(candidates, trials, replicates, few)
     evidence = Evidence(bootstrap, settings)
     # Each model is simulated once in stage one, and at about three values in stage two.
     with progress.ticking(4 * len(bound) * len(bootstrap.second.firsts)) as bootstrap.tick:
-        verdict = judge(problem, evidence, decide, alpha, check)
+        verdict = judge(problem, evidence, decide, alpha, check, stopping)
     comparison["notes"] += failure_notes(bootstrap, problem.bound)
     return Selection(
         **comparison,

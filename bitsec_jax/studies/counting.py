@@ -1,23 +1,23 @@
 """Run a range of one cell's trials, and count the outcomes. Counts add across ranges."""
 
-from collections.abc import Collection, Hashable
-from dataclasses import replace
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from bitsec_jax.engine import cores, rules
-from bitsec_jax.engine.bootstrap import Bootstrap, Place
-from bitsec_jax.engine.candidates import Trials, root_key
+from bitsec_jax.engine.bootstrap import Bootstrap
+from bitsec_jax.engine.candidates import Trials, repeated, root_key
 from bitsec_jax.engine.memo import once
-from bitsec_jax.engine.method import Evidence, places
+from bitsec_jax.engine.method import Evidence
 from bitsec_jax.evidence import diagnosing
 from bitsec_jax.evidence.results import failing
 from bitsec_jax.storage.checkpoint import Counts
 from bitsec_jax.studies.identity import digest
 from bitsec_jax.studies.neighbourhood import Neighbourhood
 from bitsec_jax.studies.scenario import Scenario
+from bitsec_jax.studies.searching import TrialSearch
 from bitsec_jax.studies.setup import RULES, Cell, Setup
 
 
@@ -65,69 +65,53 @@ class Counter:
 
     def _decide(self, near: Neighbourhood, trials: Trials) -> Outcomes:
         """Apply every rule at every alpha. A trial whose own fit failed decides nothing."""
-        setup, usable, scenario, truth = self.setup, trials.best >= 0, near.scenario, near.truth
+        setup, usable, scenario = self.setup, trials.best >= 0, near.scenario
         shape = len(usable), len(setup.rules), len(setup.alphas), len(trials.fits)
         ruled_out = np.broadcast_to(usable[:, None, None, None], shape).copy("F")  # sums faster
         outcomes = Outcomes(
             ruled_out, np.ones(len(usable), int), 1 - usable, np.zeros(shape[:3], bool)
         )
-        testing = [rule for rule in setup.rules.values() if rules.bootstraps(rule)]
-        if testing != [rules.strict] or setup.check or near.settings.gain:
-            self._apply(near, trials, usable, outcomes)
-            return outcomes
-        # The p-value at a rival's estimate is a lower bound, and it settles most trials: one
-        # rival left standing blocks a decision, whatever the other values would give.
-        models = np.arange(len(trials.fits))
-        truth_alone = setup.errors_only and truth in models
-        every = {
-            at for it in range(len(models)) for at in places(it, scenario.candidates.models[it].k)
-        }
-        first = {(it, "estimate") for it in ([truth] if truth_alone else range(len(models)))}
-        self._apply(near, trials, usable, outcomes, skipped=every - first)
-        position = list(setup.rules.values()).index(rules.strict), np.argmax(setup.alphas)
-        left = ~outcomes.ruled_out[:, *position]
-        decided, lost = left.sum(axis=1) == 1, np.any(~left[:, models == truth], axis=1)
-        self._apply(near, trials, usable & decided & (lost | (not truth_alone)), outcomes, first)
-        # In the other trials only the truth's fate is open, which its special cases share.
-        if (undecided := usable & ~decided & lost).any():
-            inside = near.settings.inside
-            kin = (models == truth) | (False if inside is None else inside[:, truth])
-            others = {at for at in every if not kin[at[0]]}
-            self._apply(near, trials, undecided, outcomes, skipped=first | others)
+        strict = None
+        if scenario.stopping and usable.any():
+            rows, strict = np.flatnonzero(usable), np.ones((len(usable), len(trials.fits)))
+            search = TrialSearch(setup, near, trials.take(rows))
+            strict[rows] = search.run(search.first)
+            outcomes.simulated[rows] += search.simulated
+            outcomes.failed[rows] += search.failed
+        self._apply(near, trials, strict, outcomes)
         return outcomes
 
     def _apply(
-        self,
-        near: Neighbourhood,
-        trials: Trials,
-        wanted: np.ndarray,
-        outcomes: Outcomes,
-        skipped: Collection[Place] = (),
+        self, near: Neighbourhood, trials: Trials, strict: np.ndarray | None, outcomes: Outcomes
     ) -> None:
-        """Let stand, in the wanted trials, each model that a rule cannot rule out."""
-        scenario, settings = near.scenario, replace(near.settings, skipped=skipped)
-        layout = scenario.candidates.layout
-        size = layout.trials if scenario.bootstraps else None
+        """Let stand each model that a rule cannot rule out. `strict` may be known already."""
+        setup, scenario, layout = self.setup, near.scenario, near.scenario.candidates.layout
+        chosen = list(setup.rules.values())
+        known = [strict is not None and rule is rules.strict for rule in chosen]
+        draws = (rules.bootstraps(rule) and not it for rule, it in zip(chosen, known, strict=True))
+        size = layout.trials if setup.check or any(draws) else None
 
         def decide(rows: np.ndarray) -> None:
-            block = trials.take(rows, size)
-            bootstrap = Bootstrap(scenario.candidates, block, self.setup.replicates)
-            evidence = Evidence(bootstrap, settings)
-            for i, rule in enumerate(self.setup.rules.values()):
-                for j, alpha in enumerate(self.setup.alphas):
+            bootstrap = Bootstrap(scenario.candidates, trials.take(rows, size), setup.replicates)
+            usual, settled = (Evidence(bootstrap, near.settings) for _ in range(2))
+            if strict is not None:
+                settled.strict = strict[repeated(rows, size)]
+            for i, rule in enumerate(chosen):
+                evidence = settled if known[i] else usual
+                for j, alpha in enumerate(setup.alphas):
                     ruled_out = rules.ruled_out(rule, evidence, alpha)
                     outcomes.ruled_out[rows, i, j] &= ruled_out[: len(rows)]
-                    if self.setup.check:
+                    if setup.check:
                         outcomes.withheld[rows, i, j] = self._withheld(
                             scenario, evidence, rule, ruled_out, alpha
                         )[: len(rows)]
             outcomes.simulated[rows] += bootstrap.simulated[: len(rows)]
             outcomes.failed[rows] += bootstrap.failed[: len(rows)]
 
-        blocks = trials.blocks(np.flatnonzero(wanted), size)
+        blocks = trials.blocks(np.flatnonzero(trials.best >= 0), size)
         # A user's rule may keep state, and so sees one block at a time, in order.
-        ours = all(rule in RULES.values() for rule in self.setup.rules.values())
-        cores.each(decide, blocks, layout.threads if ours else 1)
+        ours = all(rule in RULES.values() for rule in chosen)
+        cores.each(decide, blocks, layout.threads if ours and size else 1)
 
     def _withheld(
         self,

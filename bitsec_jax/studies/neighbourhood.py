@@ -36,10 +36,12 @@ class Neighbourhood:
 
     @cached_property
     def settings(self) -> Settings:
-        scenario = self.scenario
+        scenario, settings = self.scenario, self.scenario.settings
+        if scenario.stopping:
+            settings = settings.with_pivots(scenario.candidates, self._trial, self.values)
         if not scenario.needs_nesting or len({model.k for model in self.models}) == 1:
-            return scenario.settings
-        return scenario.settings.with_nesting(scenario.candidates, self._trial, self.values, _MANY)
+            return settings
+        return settings.with_nesting(scenario.candidates, self._trial, self.values, _MANY)
 
     def contains(self, large: int, small: int) -> bool:
         return self.settings.inside is not None and bool(self.settings.inside[small, large])

@@ -13,6 +13,7 @@ from bitsec_jax.engine.candidates import CandidateSet
 from bitsec_jax.engine.kernels import Refit
 from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.stages import Pilot, Source
+from bitsec_jax.engine.stopping import Stopping
 from bitsec_jax.errors import InputError, blaming
 from bitsec_jax.evidence import pair_rules
 from bitsec_jax.model import Params
@@ -51,6 +52,9 @@ class Scenario:
         self._setup, self._table = setup, covariates.table
         self.bootstraps = any(map(rules.bootstraps, setup.rules.values()))
         self.needs_nesting = not set(chosen) <= _BLIND or bool(setup.negligible)
+        stops = rules.strict in chosen and not setup.smooth
+        alphas = tuple(sorted(set(setup.alphas)))
+        self.stopping = Stopping(alphas, setup.replicates) if stops else None
         self._lay_out = partial(
             CandidateSet.of,
             list(self.bound.values()),
@@ -59,6 +63,7 @@ class Scenario:
             replicates=setup.replicates,
             batch=setup.batch,
             trials=setup.trials,
+            stepwise=stops,
             whole_data=bool(setup.check or {pair_rules.vuong, rules.closest} & set(chosen)),
         )
         self.candidates = self._lay_out(like=setup.rounding)

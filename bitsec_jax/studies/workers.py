@@ -43,7 +43,7 @@ class Pace:
         if sample and rows and rows.start == 0:
             yield rows[:sample]
             rows = rows[sample:]
-        least = (4 if self.local else 16) * scenario.candidates.layout.trials
+        least = 32 * scenario.candidates.layout.trials
         while rows:
             size = (
                 min(max(self.size, least), scenario.chunk)

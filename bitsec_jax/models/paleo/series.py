@@ -10,7 +10,7 @@ from jax import Array
 
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Design
-from bitsec_jax.numerics.arrays import Numbers, Tree
+from bitsec_jax.numerics.arrays import Numbers, Tree, padded
 from bitsec_jax.numerics.peaks import Axis
 
 MOST_SAMPLES = 1000
@@ -34,8 +34,7 @@ class Samples(NamedTuple):
 
 def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Tree]:
     """What every model needs of a series. Only `order` and `rank` show its true length."""
-    _check(table)
-    vv, nn, tt = (table[name].to_numpy(float) for name in ("vv", "nn", "tt"))
+    vv, nn, tt = _checked_columns(table)
     order = np.argsort(tt, kind="stable")
     error, time = _pooled(vv[order], nn[order], pool) / nn[order], tt[order] - tt.min()
     if not error.any():
@@ -46,18 +45,18 @@ def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Tree]:
     least, n = error[error > 0].min(), len(table)
     capacity = max(_LEAST_CAPACITY, 1 << (n - 1).bit_length())
 
-    def padded(values: np.ndarray, filler: float = 0) -> np.ndarray:
-        return np.pad(values, (0, capacity - n), constant_values=filler)
+    def filled(values: np.ndarray, filler: float = 0) -> np.ndarray:
+        return padded(values, capacity, filler)
 
     gap = np.diff(time, prepend=0.0)
     precision = 1 / np.where(error > 0, error, _RESOLUTION * least)
     return {
         "samples": Samples(
             np.arange(capacity, dtype=float),
-            padded(time, time[-1]),
-            padded(gap),
-            padded(np.maximum(error, _EXACT * least), 1),
-            padded(np.ones(n)),
+            filled(time, time[-1]),
+            filled(gap),
+            filled(np.maximum(error, _EXACT * least), 1),
+            filled(np.ones(n)),
         ),
         "count": np.float64(n),
         "duration": time[-1],
@@ -70,31 +69,34 @@ def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Tree]:
             "vstep": 1 / (precision @ time),
             "spread": 1 / precision.sum(),
         },
-        "exact": padded(error == 0),
-        "order": padded(order),
-        "rows": padded(table.index.to_numpy()[order]),  # their numbers, for messages
+        "exact": filled(error == 0),
+        "order": filled(order),
+        "rows": filled(table.index.to_numpy()[order]),  # their numbers, for messages
         "rank": np.argsort(order),
     }
 
 
-def _check(table: pd.DataFrame) -> None:
+def _checked_columns(table: pd.DataFrame) -> list[np.ndarray]:
     if len(table) > MOST_SAMPLES:
         raise InputError(
             f"{len(table):,} samples are more than the limit of {MOST_SAMPLES:,} for a fossil "
             "series. Merge neighbouring levels, or split the series."
         )
+    columns = {}
     for name in ("vv", "nn", "tt"):
-        if table[name].dtype.kind not in "iuf":
-            raise InputError(f"{name} must hold numbers, not values like {table[name].iloc[0]!r}.")
+        if (column := table[name]).dtype.kind not in "iuf":
+            raise InputError(f"{name} must hold numbers, not values like {column.iloc[0]!r}.")
+        columns[name] = column.to_numpy(float)
     for name, least, meaning in (("vv", 0, "a variance"), ("nn", 1, "a count of specimens")):
-        if (wrong := table[name] < least).any():
-            row = wrong.idxmax()
+        if (wrong := columns[name] < least).any():
             raise InputError(
-                f"{name} is {table[name][row]:g} in row {row}, but {meaning} is at least {least}. "
-                "Correct that row, or leave its mean empty to drop it."
+                f"{name} is {columns[name][wrong][0]:g} in row {table.index[wrong][0]}, but "
+                f"{meaning} is at least {least}. Correct that row, or leave its mean empty to "
+                "drop it."
             )
-    if table["tt"].nunique() < 2:
+    if np.ptp(columns["tt"]) == 0:
         raise InputError("a series needs samples from at least two times, but tt is constant.")
+    return list(columns.values())
 
 
 def _pooled(vv: np.ndarray, nn: np.ndarray, pool: bool | int) -> np.ndarray:

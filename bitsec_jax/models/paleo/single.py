@@ -14,6 +14,7 @@ from bitsec_jax.models.paleo.family import fossil_model
 from bitsec_jax.models.paleo.regimes import Regime, Regimes, names_of
 from bitsec_jax.models.paleo.series import in_time_order
 from bitsec_jax.models.paleo.spectrum import Spectrum, VarianceGrid, factor
+from bitsec_jax.numerics.arrays import padded
 from bitsec_jax.numerics.elementary import log
 from bitsec_jax.numerics.linalg import argmin, total
 
@@ -39,7 +40,7 @@ def factored(model: Bound) -> Bound:
     arrays = {
         "spectrum": spectrum,
         "offset": move.predictor({name: design.fixed.get(name, 0.0) for name in move.columns}),
-        "least_squares": np.pad(least_squares, ((0, 0), (0, len(samples.real) - n))),
+        "least_squares": padded(least_squares, (len(free), len(samples.real))),
         # How those estimates covary with the contrasts, through S and through K.
         "leverage": [
             part @ spectrum.contrasts[:, :n].T

@@ -12,7 +12,7 @@ from jax import Array
 
 from bitsec_jax.model import Design
 from bitsec_jax.models.paleo.kalman import LOG_TWO_PI
-from bitsec_jax.numerics.arrays import Numbers
+from bitsec_jax.numerics.arrays import Numbers, padded
 
 
 class Diagonal(NamedTuple):
@@ -59,15 +59,13 @@ def factor(columns: Sequence[np.ndarray], kernel: np.ndarray, design: Design) ->
     def diagonalise(rows: np.ndarray) -> tuple[np.ndarray, Diagonal]:
         rows = np.linalg.solve(np.linalg.cholesky(rows @ metric @ rows.T), rows)
         rows = np.linalg.eigh(rows @ kernel @ rows.T)[1].T @ rows
-        process, padding = np.sum(rows @ kernel * rows, axis=1), (0, capacity - len(rows))
-        return rows, Diagonal(
-            np.pad(rows**2 @ error, padding, constant_values=1), np.pad(process.clip(0), padding)
-        )
+        process = np.sum(rows @ kernel * rows, axis=1).clip(0)
+        return rows, Diagonal(padded(rows**2 @ error, capacity, 1), padded(process, capacity))
 
     complete = np.linalg.qr(np.reshape(columns, (len(columns), n)).T, "complete")[0]
     contrasts, of_contrasts = diagonalise(complete.T[len(columns) :])
     basis, whole = diagonalise(np.eye(n))
-    contrasts = np.pad(contrasts, ((0, capacity - len(contrasts)), (0, capacity - n)))
+    contrasts = padded(contrasts, (capacity, capacity))
     return Spectrum(
         contrasts, of_contrasts, whole, n * LOG_TWO_PI - 2 * np.linalg.slogdet(basis)[1]
     )
