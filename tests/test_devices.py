@@ -92,8 +92,8 @@ def test_the_refits_of_all_candidates_fit_on_the_device(small_gpu):
 
 def test_a_block_is_cut_to_the_trials(small_gpu):
     normals, data = find("three normals").models, pd.DataFrame(index=range(50))
-    sizes = {trials: layout(normals, data, trials).trials for trials in (1000, 2000, 10**6)}
-    assert sizes[1000] == sizes[2000] <= 1000 / 3 < sizes[10**6] / 10
+    sizes = {trials: layout(normals, data, trials).size for trials in (1000, 2000, 10**6)}
+    assert sizes[1000] == sizes[2000] <= 1000 * 999 / 3 < sizes[10**6] / 10
 
 
 def test_the_chosen_device_reaches_the_threads():

@@ -5,11 +5,12 @@ import os
 
 import pandas as pd
 
-from benchmarks.speed import command, families, gpu, procedures, scale
+from benchmarks.speed import command, families, gpu, procedures, release, scale
 from benchmarks.tables import publish
 
 # For each table: what measures its rows, and how many leading cells identify a row.
 TABLES = {
+    "release": (release.release, 1),
     "headline": (procedures.headline, 2),
     "targets": (families.targets, 1),
     "sizes": (families.sizes, 2),

@@ -80,7 +80,8 @@ OWN_CURVES = {
 }
 
 
-def study(candidates, truth, params, data, seed, trials=1000, **options):
+def study(candidates, truth, params, data, seed, **options):
+    trials = 500 if seed else 60  # the first call is only to compile
     found = bj.study(
         candidates, truth=truth, params=params, data=data, trials=trials, seed=seed, **options
     )
@@ -153,8 +154,8 @@ WORKLOADS = {
         "nonlinear curves",
         CURVES,
         "growth",
-        covariates(50),
-        *({"a": 0, "b": 0.3, "c": 0.15, "sd": it} for it in (1.1, 0.5, 0.15)),
+        covariates(30),
+        *({"a": 0, "b": 0.3, "c": 0.15, "sd": it} for it in (0.9, 0.4, 0.12)),
     ),
     "`study`: Poisson and negative binomial regressions": partial(
         study, COUNTS, "spread", {"Intercept": 1, "x": 0.5, "size": 6}, covariates(60)
@@ -162,10 +163,10 @@ WORKLOADS = {
     "`study`: normal, logistic, Laplace": partial(
         study, TAILS, "normal", {"mean": 0, "sd": 1}, covariates(300)
     ),
-    "`select`: ten fossil models, a walk": partial(
+    "`select`: ten fossil models (a walk)": partial(
         select, TEN, partial(fossil_series, 63), 1, criterion="aicc"
     ),
-    "`select`: ten fossil models, stasis": partial(
+    "`select`: ten fossil models (stasis)": partial(
         select, TEN, partial(fossil_series, 40, steps=0, scatter=0.1), 1, criterion="aicc"
     ),
     "`select`: three distributions of one's own": partial(select, OWN, _gumbel, 5),

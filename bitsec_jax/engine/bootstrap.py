@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from bitsec_jax.engine import tallies
 from bitsec_jax.engine.candidates import CandidateSet, Trials
 from bitsec_jax.engine.kernels import Refit
+from bitsec_jax.engine.memo import once
 from bitsec_jax.engine.stages import Replicates, Source, Stage
 from bitsec_jax.numerics.arrays import Numbers
 
@@ -55,6 +57,7 @@ class Bootstrap:
     ) -> None:
         self.candidates, self.trials, self.replicates = candidates, trials, replicates
         self._drawn = min(replicates, few or replicates)
+        self.of_best = _MOST_TO_AVERAGE  # the most replicates of the best model in stage one
         self.unsettled: set[int] | None = None  # rivals, if endless replicates are the standard
         self.best = int(trials.best[0])
         self.simulated, self.failed = np.zeros((2, len(trials.best)), int)
@@ -63,9 +66,14 @@ class Bootstrap:
         self._explored: dict[int, Explored] = {}
         self._samples: dict[Place, list[Deltas]] = {}
 
-    @cached_property
-    def first(self) -> Stage:
-        return Stage(self.candidates, self.trials, 0, min(self._drawn, _MOST_TO_AVERAGE))
+    def _first_for(self, model: int) -> Stage:
+        return self._first(
+            min(self._drawn, self.of_best if model == self.best else _MOST_TO_AVERAGE)
+        )
+
+    @once
+    def _first(self, replicates: int) -> Stage:
+        return Stage(self.candidates, self.trials, 0, replicates)
 
     @cached_property
     def second(self) -> Stage:
@@ -79,10 +87,11 @@ class Bootstrap:
             kept = range(len(block.fits)) if block.source == self.best else [block.source]
             return Explored({it: block.fits[it] for it in kept}, self.candidates.prefer(block.fits))
 
-        if new := [model for model in dict.fromkeys(models) if model not in self._explored]:
-            sources = [Source(model, self.trials.estimates[model]) for model in new]
-            for source, explored in zip(sources, self.first.gather(sources, keep), strict=True):
-                self.count(self.first, source, tallies.lost(explored.winner))
+        new = [model for model in dict.fromkeys(models) if model not in self._explored]
+        for stage, those in groupby(new, self._first_for):
+            sources = [Source(model, self.trials.estimates[model]) for model in those]
+            for source, explored in zip(sources, stage.gather(sources, keep), strict=True):
+                self.count(stage, source, tallies.lost(explored.winner))
                 self._explored[source.model] = explored
         return [self._explored[model] for model in models]
 

@@ -18,7 +18,7 @@ from bitsec_jax.engine.samples import Open, Samples, Values
 from bitsec_jax.engine.stages import Source, Stage
 from bitsec_jax.engine.stopping import Stopping
 
-# Replicates for stage one, whose means then err by a tenth of a standard error or so.
+# Replicates for stage one, whose means then err by a fifth of a standard error or so.
 FEW = 128
 # Of the risk that a rival wrongly stands: its estimate's share, and each further value's.
 _FIRST_SHARE, _FURTHER_SHARE = 1 / 2, 1 / 64
@@ -118,6 +118,7 @@ class Search:
         """Stage one, for a block of trials."""
         block = self.trials.take(rows, self.candidates.layout.trials)
         bootstrap = Bootstrap(self.candidates, block, self.stopping.replicates, FEW)
+        bootstrap.of_best = FEW // 4  # a mimic averages them all; a correction only a part of FEW
         yield from values_at(Evidence(bootstrap, self.settings), rows, chosen)
         self.simulated[rows] += bootstrap.simulated[: len(rows)]
         self.failed[rows] += bootstrap.failed[: len(rows)]

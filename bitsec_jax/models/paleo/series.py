@@ -1,6 +1,7 @@
 """The design of a fossil series: its samples checked, pooled, put in time order and padded."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -34,7 +35,13 @@ class Samples(NamedTuple):
 
 def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Tree]:
     """What every model needs of a series. Only `order` and `rank` show its true length."""
-    vv, nn, tt = _checked_columns(table)
+    columns = np.array([*_checked_columns(table), table.index.to_numpy()], float)
+    return dict(_arrays(columns.tobytes(), pool))
+
+
+@lru_cache(maxsize=2, typed=True)  # the models of one series share them
+def _arrays(columns: bytes, pool: bool | int) -> dict[str, Tree]:
+    vv, nn, tt, rows = np.frombuffer(columns).reshape(4, -1)
     order = np.argsort(tt, kind="stable")
     error, time = _pooled(vv[order], nn[order], pool) / nn[order], tt[order] - tt.min()
     if not error.any():
@@ -42,7 +49,7 @@ def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Tree]:
             "every sampling variance is zero. Give the variances within samples as vv; for values "
             "without sampling error, use models.stasis, random_walk and directed_walk."
         )
-    least, n = error[error > 0].min(), len(table)
+    least, n = error[error > 0].min(), len(tt)
     capacity = max(_LEAST_CAPACITY, 1 << (n - 1).bit_length())
 
     def filled(values: np.ndarray, filler: float = 0) -> np.ndarray:
@@ -71,7 +78,7 @@ def arrays(table: pd.DataFrame, pool: bool | int) -> dict[str, Tree]:
         },
         "exact": filled(error == 0),
         "order": filled(order),
-        "rows": filled(table.index.to_numpy()[order]),  # their numbers, for messages
+        "rows": filled(rows[order].astype(int)),  # their numbers, for messages
         "rank": np.argsort(order),
     }
 

@@ -5,6 +5,7 @@ mean and diagonalise both S and K. The deviance on a whole grid of v is then one
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -53,19 +54,28 @@ def factor(columns: Sequence[np.ndarray], kernel: np.ndarray, design: Design) ->
     """The spectrum for a mean with these columns and for K, padded as the series is."""
     n, capacity = design.n, len(design["order"])
     error = design["samples"].error[:n]
-    # Neither S nor K need be invertible, so whiten by a mixture of the two.
-    metric = np.diag(error) + kernel * design["typical_error"] / kernel.max()
+    basis, log_det = _basis(kernel.tobytes(), error.tobytes(), design["typical_error"])
 
-    def diagonalise(rows: np.ndarray) -> tuple[np.ndarray, Diagonal]:
-        rows = np.linalg.solve(np.linalg.cholesky(rows @ metric @ rows.T), rows)
-        rows = np.linalg.eigh(rows @ kernel @ rows.T)[1].T @ rows
+    def variances(rows: np.ndarray) -> Diagonal:
         process = np.sum(rows @ kernel * rows, axis=1).clip(0)
-        return rows, Diagonal(padded(rows**2 @ error, capacity, 1), padded(process, capacity))
+        return Diagonal(padded(rows**2 @ error, capacity, 1), padded(process, capacity))
 
-    complete = np.linalg.qr(np.reshape(columns, (len(columns), n)).T, "complete")[0]
-    contrasts, of_contrasts = diagonalise(complete.T[len(columns) :])
-    basis, whole = diagonalise(np.eye(n))
-    contrasts = padded(contrasts, (capacity, capacity))
-    return Spectrum(
-        contrasts, of_contrasts, whole, n * LOG_TWO_PI - 2 * np.linalg.slogdet(basis)[1]
-    )
+    whole = variances(basis)
+    complete = np.linalg.qr(basis @ np.reshape(columns, (len(columns), n)).T, "complete")[0]
+    rest = complete[:, len(columns) :]
+    contrasts = (rest @ np.linalg.eigh(rest.T * whole.process[:n] @ rest)[1]).T @ basis
+    constant = n * LOG_TWO_PI + log_det
+    return Spectrum(padded(contrasts, (capacity, capacity)), variances(contrasts), whole, constant)
+
+
+@lru_cache(maxsize=2)  # the walks of one series share it
+def _basis(process: bytes, error: bytes, typical: float) -> tuple[np.ndarray, float]:
+    """Rows that make K diagonal and whiten a mixture of S and K; and its log determinant.
+
+    Neither S nor K need be invertible, but the mixture is.
+    """
+    errors = np.frombuffer(error)
+    kernel = np.frombuffer(process).reshape(len(errors), -1)
+    root = np.linalg.cholesky(np.diag(errors) + kernel * typical / kernel.max())
+    rows = np.linalg.inv(root)
+    return np.linalg.eigh(rows @ kernel @ rows.T)[1].T @ rows, 2 * np.log(np.diag(root)).sum()
