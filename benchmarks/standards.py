@@ -10,10 +10,10 @@ from jax.scipy import stats as densities
 from scipy import stats
 
 import bitsec_jax as bj
-from benchmarks.families.gaussian import LINE_CUBIC, NORMALS, WALKS, counting
 from benchmarks.tables import publish
 from benchmarks.thesis import LINE_TRUTH
 from bitsec_jax import models
+from tests.gaussian_sets import LINE_CUBIC, NORMALS, WALKS, counting
 
 X = pd.DataFrame({"x": np.linspace(-1, 1, 35)})
 PAIR = {"line": models.linear("x"), "curve": models.linear("x + I(x**2)")}

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 import bitsec_jax as bj
-from benchmarks.families import gaussian
 from benchmarks.tables import publish
+from tests import gaussian_sets
 
 NORMAL_TRUTH = {"truth": "N2", "params": {"mean": 0.214, "sd": 1.124}}
 WALK_TRUTH = {"truth": "directed", "params": {"drift": 0.1, "sd": 1.1}}
 LINE_TRUTH = {"truth": "line", "params": {"Intercept": 167.115, "x": 1.907, "sd": 1.77}}
-GROWTH_TRUTH = {"truth": "growth", "params": {"Intercept": 0, gaussian.GROWTH: 0.07, "sd": 1}}
+GROWTH_TRUTH = {"truth": "growth", "params": {"Intercept": 0, gaussian_sets.GROWTH: 0.07, "sd": 1}}
 
 # Mean and sd, given that N0, N1 or N2 scored best, at n = 25, 50 and 100.
 ESTIMATES = {
@@ -33,33 +33,33 @@ ESTIMATES = {
 RULES = [("best", 0.05), ("delta10", 0.05), ("thesis", 0.01), ("thesis", 0.05), ("thesis", 0.10)]
 EXPERIMENTS = [
     (
-        ("5", gaussian.NORMALS, NORMAL_TRUTH, 25),
+        ("5", gaussian_sets.NORMALS, NORMAL_TRUTH, 25),
         [(512, 285, 203), (0, 0, 2), (0, 5, 28), (25, 15, 117), (51, 53, 173)],
         [(516, 291, 193), None, (3, 3, 26), (25, 16, 94), (51, 48, 160)],
     ),
     (
-        ("5", gaussian.NORMALS, NORMAL_TRUTH, 50),
+        ("5", gaussian_sets.NORMALS, NORMAL_TRUTH, 50),
         [(349, 328, 323), (0, 0, 9), (1, 3, 74), (22, 24, 200), (25, 59, 258)],
         [(346, 333, 321), None, (2, 3, 74), (13, 15, 194), (27, 49, 283)],
     ),
     (
-        ("5", gaussian.NORMALS, NORMAL_TRUTH, 100),
+        ("5", gaussian_sets.NORMALS, NORMAL_TRUTH, 100),
         [(136, 308, 556), (0, 0, 37), (1, 4, 162), (3, 13, 388), (10, 49, 473)],
         [(147, 321, 533), None, (1, 3, 172), (2, 12, 372), (8, 37, 483)],
     ),
     (
-        ("6", gaussian.WALKS, WALK_TRUTH, 50),
+        ("6", gaussian_sets.WALKS, WALK_TRUTH, 50),
         [(2, 737, 261), (0, 0, 0), (0, 12, 32), (0, 48, 129), (1, 94, 169)],
         [(1, 748, 251), None, (1, 9, 26), (1, 40, 96), (1, 82, 169)],
     ),
-    (("6", gaussian.WALKS, WALK_TRUTH, 15), [(2, 737, 261)], [(124, 671, 205)]),
+    (("6", gaussian_sets.WALKS, WALK_TRUTH, 15), [(2, 737, 261)], [(124, 671, 205)]),
     (
-        ("7", gaussian.LINE_CUBIC, LINE_TRUTH, 35),
+        ("7", gaussian_sets.LINE_CUBIC, LINE_TRUTH, 35),
         [(166, 834), (0, 0), None, (44, 82)],
         [(169, 831), None, None, (49, 56)],
     ),
     (
-        ("8", gaussian.KNOTS_GROWTH, GROWTH_TRUTH, 25),
+        ("8", gaussian_sets.KNOTS_GROWTH, GROWTH_TRUTH, 25),
         [(198, 802), (0, 0), None, (53, 446)],
         [(161, 839), None, None, (51, 463)],
     ),
@@ -68,7 +68,7 @@ EXPERIMENTS = [
 
 def estimates(trials: int) -> pd.DataFrame:
     sizes, rows = [25, 50, 100], []
-    means = bj.regions(gaussian.NORMALS, **NORMAL_TRUTH, n=sizes, trials=trials).table()
+    means = bj.regions(gaussian_sets.NORMALS, **NORMAL_TRUTH, n=sizes, trials=trials).table()
     for table, published in ESTIMATES.items():
         stage = table.split()[-1]
         for n, printed in zip(sizes, published, strict=True):
@@ -83,7 +83,7 @@ def decisions(trials: int) -> pd.DataFrame:
     for (number, candidates, truth, n), published, checks in EXPERIMENTS:
         sweep = {"rule": ["best", "delta10", "thesis"], "alpha": [0.01, 0.05, 0.10]}
         table = bj.study(
-            candidates, **truth, data=gaussian.counting(n), trials=trials, **sweep
+            candidates, **truth, data=gaussian_sets.counting(n), trials=trials, **sweep
         ).table()
         shares = table.set_index(["rule", "alpha"]).filter(like="decided_")
         for (rule, alpha), printed, check in zip(RULES, published, checks, strict=False):

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import bitsec_jax as bj
-from benchmarks.families.gaussian import LINE_CUBIC, NORMALS, WALKS, counting
+from tests.gaussian_sets import LINE_CUBIC, NORMALS, WALKS, counting
 
 __all__ = ["LINE_CUBIC", "NORMALS", "WALKS", "counting"]
 

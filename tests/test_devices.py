@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import bitsec_jax as bj
-from benchmarks.families import find
 from bitsec_jax import models
 from bitsec_jax.engine import batching, cores
 from bitsec_jax.engine.precision import in_float64
@@ -19,26 +18,39 @@ from bitsec_jax.models import paleo
 from bitsec_jax.numerics import device, memory
 from bitsec_jax.studies.counting import Counter
 from bitsec_jax.studies.setup import Setup, covariates_for, sweep
-from tests.sets import margin
+from tests.dense_fossils import design
+from tests.sets import NORMALS, counting, margin
 
 TRIALS, REPLICATES = 40, 39
 # Between them they reach all the code that asks which device it is on.
-SIZES = {
-    "three normals": 20,
-    "Poisson regressions": 110,
-    "AR(1) errors": 37,
-    "fossil series, ten models": 20,
+PROBLEMS = {
+    "three normals": (NORMALS, "N2", {"mean": 0.2, "sd": 1.1}, counting(20)),
+    "Poisson regressions": (
+        {it: models.glm(it, "poisson") for it in ("1", "x")},
+        "x",
+        {"Intercept": 0.5, "x": 0.3},
+        counting(110) / 110,
+    ),
+    "AR(1) errors": (
+        {"line": models.linear("x"), "ar": models.linear("x", ar=1)},
+        "line",
+        {"Intercept": 0, "x": 0.1, "sd": 1},
+        counting(37),
+    ),
+    "fossil series": (
+        {"stasis": paleo.stasis(), "punctuation": paleo.punctuation()},
+        "stasis",
+        {"theta": 0, "omega": 1},
+        design(20),
+    ),
 }
 
 
 def results(name):
-    race, n = find(name), SIZES[name]
-    candidates, truth = race.models, {"truth": race.truth, "params": race.params}
-    if name.startswith("fossil"):
-        candidates = {"stasis": paleo.stasis(), "punctuation": paleo.punctuation()}
-        truth = {"truth": "stasis", "params": {"theta": 0, "omega": 1}}
-    options = {"data": race.table(n), "replicates": REPLICATES}
-    y = race.sample(np.random.default_rng(0), options["data"])
+    candidates, truth, params, table = PROBLEMS[name]
+    truth, options = {"truth": truth, "params": params}, {"data": table, "replicates": REPLICATES}
+    rng = np.random.default_rng(0)
+    y = rng.poisson(2, len(table)) if "Poisson" in name else rng.normal(size=len(table))
     study = bj.study(candidates, **truth, **options, alpha=0.5, trials=TRIALS, batch=1)
     return bj.select(y, candidates, **options).table(), study.table()
 
@@ -49,14 +61,14 @@ def on_the_other_device(tmp_path_factory):
     pretend = "device.platform = lambda: 'gpu'; " * (jax.default_backend() == "cpu")
     program = (
         f"from tests.test_devices import *; {pretend}"
-        f"pd.to_pickle({{name: results(name) for name in SIZES}}, {str(path)!r})"
+        f"pd.to_pickle({{name: results(name) for name in PROBLEMS}}, {str(path)!r})"
     )
     settings = {"cwd": Path(__file__).parents[1], "env": os.environ | {"JAX_PLATFORMS": "cpu"}}
     subprocess.run([sys.executable, "-c", program], check=True, **settings)
     return pd.read_pickle(path)
 
 
-@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize("name", PROBLEMS)
 @pytest.mark.slow
 def test_devices_agree(name, on_the_other_device):
     """They draw the same replicates, so one standard error is a wide margin."""
@@ -91,7 +103,7 @@ def test_the_refits_of_all_candidates_fit_on_the_device(small_gpu):
 
 
 def test_a_block_is_cut_to_the_trials(small_gpu):
-    normals, data = find("three normals").models, pd.DataFrame(index=range(50))
+    normals, data = NORMALS, pd.DataFrame(index=range(50))
     sizes = {trials: layout(normals, data, trials).size for trials in (1000, 2000, 10**6)}
     assert sizes[1000] == sizes[2000] <= 1000 * 999 / 3 < sizes[10**6] / 10
 
@@ -100,7 +112,7 @@ def test_the_chosen_device_reaches_the_threads():
     with jax.default_device(cpu := jax.devices("cpu")[-1]):
         assert cores.each(lambda _: device.chosen(), range(4), 2) == [cpu] * 4
         assert batching.place([np.ones(3)], cpu)[0].devices() == {cpu}
-        study = bj.study(find("three normals").models, truth="N0", params={}, n=20, trials=20)
+        study = bj.study(NORMALS, truth="N0", params={}, n=20, trials=20)
     assert study.record["device"] == "cpu"
 
 

@@ -9,9 +9,9 @@ import pytest
 from scipy import optimize
 
 import bitsec_jax as bj
-from benchmarks.families.paleo import candidates, design, moments, sample
 from bitsec_jax.models import paleo
 from tests.contract.paleo import TABLE, TRUTHS, logpdf
+from tests.dense_fossils import candidates, design, moments, sample
 
 EXAMPLE = pd.read_csv(Path(__file__).parents[1] / "examples/fossil_series.csv")
 THREE = candidates("three")

@@ -11,10 +11,10 @@ import pytest
 from scipy import stats
 
 import bitsec_jax as bj
-from benchmarks import baseline
 from bitsec_jax import models
 from bitsec_jax.engine import kernels
 from bitsec_jax.numerics import programs
+from tests import baseline
 from tests.sets import LINE_CUBIC, NORMALS, WALKS, counting, margin, sample
 
 X = counting(50)

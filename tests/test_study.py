@@ -6,9 +6,9 @@ import pytest
 from scipy import stats
 
 import bitsec_jax as bj
-from benchmarks.families import gaussian
 from bitsec_jax import models
-from bitsec_jax.engine import rules
+from bitsec_jax.engine import rules, sequential
+from tests import gaussian_sets
 from tests.sets import LINE, LINE_CUBIC, NORMALS, THESIS_TRUTH, WALKS, counting, margin, sample
 
 PAIR = {name: NORMALS[name] for name in ("N0", "N1")}
@@ -55,11 +55,12 @@ def test_spanoss_example_has_the_error_of_its_f_test():
     assert row.error == pytest.approx(exact, abs=margin(exact, 200_000))
 
 
-@pytest.mark.parametrize("grid", gaussian.GRIDS, ids=lambda grid: grid.name)
+@pytest.mark.parametrize("grid", gaussian_sets.GRIDS, ids=lambda grid: grid[0])
 def test_strict_holds_its_error_rate(grid):
-    for truth, params in grid.truths[1::4]:
-        options = {"data": grid.table, "trials": 1500, "replicates": 199, "errors_only": True}
-        row = bj.study(grid.models, truth=truth, params=params, **options).table().iloc[0]
+    _, candidates, truths, table = grid
+    for truth, params in truths[1::4]:
+        options = {"data": table, "trials": 1500, "replicates": 199, "errors_only": True}
+        row = bj.study(candidates, truth=truth, params=params, **options).table().iloc[0]
         assert row.error <= 0.055 + margin(0.055, 1500, 3)
 
 
@@ -70,8 +71,9 @@ def test_smoothing_holds_the_error_rate():
 
 
 @pytest.mark.parametrize("truth", ["N1", models.normal(sd=1.3)], ids=["candidate", "outsider"])
-def test_screening_changes_no_share(truth):
-    """Beside a rule of one's own, every p-value is computed in full."""
+def test_stopping_early_changes_no_share(truth, monkeypatch):
+    """A rule of one's own gets every p-value in full, here from the same stage one."""
+    monkeypatch.setattr(sequential, "FEW", 4 * 999)
     options = {"truth": truth, "params": {"mean": 0.1}, "n": 50, "alpha": [0.05, 0.2]}
     screened = bj.study(NORMALS, **options).table()
     full = bj.study(NORMALS, **options, rule=lambda *given: rules.strict(*given)).table()

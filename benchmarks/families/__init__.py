@@ -25,7 +25,7 @@ class Race:
         sample: `(rng, table) -> y`, one data set in NumPy.
         alternatives: by name, the usual tool first, `(rng, table) -> count`. Each simulates some
             data sets, fits every model to each, and returns how many, in under a second.
-        n, target: the usual size, and the ratio to the first alternative that is wanted there.
+        n: the usual size.
         largest: the largest n that the family allows.
         replicates: for a `select` up to n = 200. Larger sizes use fewer.
         truth, params: what `study` simulates.
@@ -40,7 +40,6 @@ class Race:
     params: dict[str, float]
     table: Callable[[int], pd.DataFrame] = no_covariates
     n: int = 50
-    target: float = 2
     largest: int = 20_000
     criterion: str = "aic"
     replicates: int = 1999

@@ -5,8 +5,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from benchmarks.families import Grid, gaussian, no_covariates
+from benchmarks.families import Grid, no_covariates
 from bitsec_jax import models
+from tests import gaussian_sets
 
 SHAPES = {"normal": models.normal(), "laplace": models.laplace()}
 SKEWED = {"gamma": models.gamma(), "weibull": models.weibull(), "lognormal": models.lognormal()}
@@ -54,8 +55,13 @@ def rounded():
         **units,
     )
     for name, candidates, truths, n in (
-        ("three normals", gaussian.NORMALS, gaussian.normal_truths(), 50),
-        ("stasis, random walk, directed walk", gaussian.WALKS, gaussian.walk_truths(), 15),
+        ("three normals", gaussian_sets.NORMALS, gaussian_sets.normal_truths(), 50),
+        (
+            "stasis, random walk, directed walk",
+            gaussian_sets.WALKS,
+            gaussian_sets.walk_truths(),
+            15,
+        ),
     ):
         yield Grid(f"rounded: {name}", candidates, list(truths)[::2], no_covariates(n), **units)
 
@@ -79,7 +85,9 @@ def barely_fixed():
     for n in (15, 40, 100):
         truths = [("level", level | {"ar1": 1 - gap / n}) for gap in (8, 1.5, 0.075, 0.002)]
         truths += [("slope", level | {"x": 0.001, "ar1": a}) for a in (0, 0.9)]
-        yield Grid("a trend with AR(1) errors", AR, truths, gaussian.counting(n), trials=10_000)
+        yield Grid(
+            "a trend with AR(1) errors", AR, truths, gaussian_sets.counting(n), trials=10_000
+        )
 
 
 GRIDS = [*rounded(), *boxed(), *barely_fixed()]

@@ -155,7 +155,7 @@ def loop(sample, fit, rng, table):
 
 def race(name, candidates, sample, tool, fit, truth, table=no_covariates, **more):
     alternatives = {tool: partial(loop, sample, fit)}
-    return Race(name, candidates, sample, alternatives, *truth, table, n=100, target=100, **more)
+    return Race(name, candidates, sample, alternatives, *truth, table, n=100, **more)
 
 
 def times(rng, table):

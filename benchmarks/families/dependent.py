@@ -70,7 +70,6 @@ RACES = [
         {"Intercept": 0, "t": 0, "ar1": 0.6, "ma1": 0.3, "sd": 1},
         series,
         n=100,
-        target=100,
         replicates=199,
     ),
     Race(
@@ -82,7 +81,6 @@ RACES = [
         LINE | {"sd_group": 1, "correlation": 0, "sd_x": 0.6, "sd": 1},
         groups,
         n=100,
-        target=100,
         replicates=499,
     ),
     Race(
@@ -94,7 +92,6 @@ RACES = [
         LINE | {"sd_group": 0.5},
         groups,
         n=100,
-        target=100,
         replicates=199,
     ),
 ]

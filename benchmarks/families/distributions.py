@@ -212,7 +212,6 @@ RACES = [
         },
         "gamma",
         {"shape": 2.5, "scale": 2},
-        target=500,
     ),
     Race(
         "Poisson, negative binomial",

@@ -161,7 +161,7 @@ def race(name, family, **own):
         alternatives["NumPy"] = partial(numpy_newton, family)
     true = truth(LEVEL, SLOPE, **own)
     draw = partial(sample, family)
-    return Race(name, nested(family), draw, alternatives, *true, covariates, target=100)
+    return Race(name, nested(family), draw, alternatives, *true, covariates)
 
 
 RACES = [

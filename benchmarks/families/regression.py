@@ -264,7 +264,6 @@ RACES = [
         GROWTH | {"sd": 1},
         sample_growth,
         {"SciPy curve_fit": looped(curve_fit, sample_growth, 200), "NumPy": numpy_growth},
-        target=20,
     ),
     race(
         "segmented, one break",
@@ -275,7 +274,6 @@ RACES = [
             "piecewise-regression": looped(piecewise(1), sample_bent(BENT), 1),
             "NumPy": numpy_one_break,
         },
-        target=100,
     ),
     race(
         "segmented, two breaks",
@@ -283,7 +281,6 @@ RACES = [
         BENT_TWICE,
         sample_bent(BENT_TWICE),
         {"piecewise-regression": looped(piecewise(2), sample_bent(BENT_TWICE), 1)},
-        target=100,
         largest=5_000,
     ),
     race(
@@ -292,7 +289,6 @@ RACES = [
         GROUPED,
         sample_grouped,
         {"statsmodels": looped(mixed_lm, sample_grouped, 10), "NumPy": numpy_mixed},
-        target=100,
     ),
     race(
         "AR(1) errors",

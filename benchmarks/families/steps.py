@@ -71,7 +71,6 @@ RACES = [
         {"level1": 0, "level2": 1, "step1": 0.4, "sd": 1},
         series,
         n=100,
-        target=100,
         largest=5000,
     )
     for tool, fit in [("Dynp", by_dynp), ("KernelCPD", by_ruptures)]

@@ -56,7 +56,6 @@ RACES = [
         BROWNIAN | {"alpha": 1.5},
         table,
         n=200,
-        target=100,
         largest=2000,
         replicates=199,
     )

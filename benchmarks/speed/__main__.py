@@ -5,18 +5,15 @@ import os
 
 import pandas as pd
 
-from benchmarks.speed import command, families, gpu, procedures, release, scale
+from benchmarks.speed import calls, families, gpu, release, scale, studies
 from benchmarks.tables import publish
 
 # For each table: what measures its rows, and how many leading cells identify a row.
 TABLES = {
     "release": (release.release, 1),
-    "headline": (procedures.headline, 2),
-    "targets": (families.targets, 1),
-    "sizes": (families.sizes, 2),
-    "criteria": (procedures.criteria, 2),
-    "procedures": (procedures.procedures, 2),
-    "command": (command.command, 1),
+    "studies": (studies.studies, 2),
+    "families": (families.families, 2),
+    "calls": (calls.calls, 1),
     "scale": (scale.scale, 1),
     "gpu": (gpu.gpu, 2),
 }
@@ -25,7 +22,7 @@ TABLES = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"any of {', '.join(TABLES)}; all by default")
-    parser.add_argument("--only", default="", help="a pattern for the families to run")
+    parser.add_argument("--only", default="", help="a pattern for the rows to run")
     parser.add_argument(
         "--sizes", type=int, nargs="+", help="values of n, in place of the usual ones"
     )

@@ -1,4 +1,4 @@
-"""Each family through `select` and `study`: the time for one data set simulated and fitted."""
+"""Each family against the usual tool: the time for one data set to be simulated and fitted."""
 
 import argparse
 import itertools
@@ -14,43 +14,21 @@ from benchmarks.families import Race, collect, find
 from benchmarks.speed import timing
 from benchmarks.speed.timing import duration, figure, per_unit, ratio
 
-SIZES = 20, 200, 2000, 20_000
 
-
-def targets(args: argparse.Namespace) -> Iterator[dict[str, object]]:
-    """Each family at its usual size, against the usual Python tool."""
+def families(args: argparse.Namespace) -> Iterator[dict[str, object]]:
     for race in chosen(args):
-        ours, theirs = timing.in_fresh_process(_against_usual, race.name, args.seconds)
-        yield {
-            "Models": race.name,
-            "n": race.n,
-            "Ours": duration(ours),
-            "Tool": next(iter(race.alternatives)),
-            "Theirs": duration(theirs),
-            "Ratio": ratio(theirs, ours, race.target),
-            "Target": f"{race.target:,g}x",
-        }
-
-
-def sizes(args: argparse.Namespace) -> Iterator[dict[str, object]]:
-    """Each family at every size that it allows, against code written for that one problem."""
-    for race in chosen(args):
-        times = {}
-        for n in [n for n in args.sizes or SIZES if n <= race.largest]:
-            found = timing.in_fresh_process(_against_fastest, race.name, n, args.seconds)
-            times[n] = found["select"]
-            growth = times[n] / times.get(n / 10, np.nan)
+        for n in [n for n in args.sizes or [200] if n <= race.largest]:
+            found = timing.in_fresh_process(_measure, race.name, n, args.seconds)
+            ours, tool = found["ours"], next(iter(race.alternatives))
             yield {
                 "Models": race.name,
                 "n": f"{n:,}",
                 "Compiling": duration(found["compiling"]),
-                "Peak MB": found["memory"],
-                "select": duration(found["select"]),
-                "study": duration(found["study"]),
-                "Growth": ""
-                if np.isnan(growth)
-                else f"{figure(growth)}x" + " (short)" * (growth > 14),
-                **{tool: _ratios(found, tool) for tool in ("NumPy", "Numba")},
+                "A data set": duration(ours),
+                "Usual tool": tool,
+                "Ratio": ratio(found[tool], ours),
+                "NumPy": ratio(found["NumPy"], ours) if "NumPy" in found else "",
+                "Numba": f"{figure(found['Numba'] / ours)}x" if "Numba" in found else "",
             }
 
 
@@ -59,20 +37,11 @@ def chosen(args: argparse.Namespace) -> list[Race]:
     return races[:1] if args.quick else races
 
 
-def _ratios(found: dict, tool: str) -> str:
-    """Through `select`, and through `study`."""
-    if tool not in found:
-        return ""
-    both = [found[tool] / found[call] for call in ("select", "study")]
-    return " / ".join(f"{figure(it)}x" for it in both) + " (short)" * (min(both) < 2)
-
-
 class _Ours:
     """A race at one size. Each call returns the number of data sets that it simulated."""
 
-    def __init__(self, name: str, n: int | None = None) -> None:
+    def __init__(self, name: str, n: int) -> None:
         self.race = find(name)
-        n = n or self.race.n
         self.rng, self.table = np.random.default_rng(n), self.race.table(n)
         self.models = self.race.candidates(n)
         self.replicates = min(self.race.replicates, 1999 if n <= 200 else 199 if n <= 2000 else 59)
@@ -89,48 +58,25 @@ class _Ours:
         self.logliks.append((y, result.loglik))
         return result.simulated
 
-    def study(self, trials: int, **more) -> int:
-        truth = {
-            "truth": self.race.truth,
-            "params": self.race.params,
-            "response": self.race.response,
-            **more,
-        }
-        return bj.study(self.models, **truth, **self.options, trials=trials).record["simulated"]
-
     def time_of(self, alternative: Callable[..., float], seconds: float) -> float:
         return per_unit(partial(alternative, self.rng, self.table), seconds)
 
 
-def _against_usual(name: str, seconds: float) -> tuple[float, float]:
-    ours = _Ours(name)
-    ours.select()
-    return per_unit(ours.select, seconds), ours.time_of(
-        next(iter(ours.race.alternatives.values())), seconds
-    )
-
-
-def _against_fastest(name: str, n: int, seconds: float) -> dict:
+def _measure(name: str, n: int, seconds: float) -> dict[str, float]:
     ours = _Ours(name, n)
     first, simulated = timing.once(ours.select)
-    found = {"select": per_unit(ours.select, seconds)}
-    found["compiling"] = first - simulated * found["select"]
-    # Enough trials to fill several blocks, which hold more of them the smaller the data sets.
-    call = found["select"] * ours.replicates
-    trials = 500 if call < 0.002 else max(int(seconds / call * (2 if n <= 20 else 1 / 3)), 2)
-    ours.study(1, rule=["strict", "thesis"])  # with two rules it cannot stop early, so all compiles
-    found["study"] = per_unit(partial(ours.study, trials if seconds else 2), seconds / 2)
-    found["memory"] = timing.peak_megabytes()
-    if "NumPy" in ours.race.alternatives:
-        found["NumPy"] = ours.time_of(ours.race.alternatives["NumPy"], seconds / 2)
+    found = {"ours": per_unit(ours.select, seconds)}
+    found["compiling"] = first - simulated * found["ours"]
+    for tool, run in ours.race.alternatives.items():
+        found[tool] = ours.time_of(run, seconds)
 
-    from benchmarks import loops  # only now, so that Numba is no part of our peak memory
+    from benchmarks.speed.loops import LOOPS  # only now, so that Numba's threads slow nobody
 
-    if loop := loops.find(name):
+    if loop := LOOPS.get(name):
         _check_agreement(loop, ours)
         run = loop.runner(ours.table, len(ours.models))
         run(ours.rng, ours.table)  # to compile it, however long that takes
-        found["Numba"] = ours.time_of(run, seconds / 2)
+        found["Numba"] = ours.time_of(run, seconds)
     return found
 
 

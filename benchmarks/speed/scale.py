@@ -1,4 +1,4 @@
-"""Growth with trials, replicates and candidates; memory, sweeps and workers."""
+"""Growth of time and memory with trials and replicates, and with a second worker."""
 
 import argparse
 import os
@@ -10,24 +10,13 @@ import numpy as np
 import bitsec_jax as bj
 from benchmarks import thesis
 from benchmarks.families import gaussian
-from benchmarks.speed.timing import at_most, duration, in_fresh_process, once, peak_megabytes, pin
-from bitsec_jax import models
-
-STUDIES = {
-    "three normals": (gaussian.NORMALS, thesis.NORMAL_TRUTH),
-    "three walks": (gaussian.WALKS, thesis.WALK_TRUTH),
-}
-# No two of these share a compiled program.
-TWENTY = {
-    "linear models": models.linear,
-    "logistic regressions": partial(models.glm, family="binomial"),
-}
+from benchmarks.speed.timing import duration, in_fresh_process, once, peak_megabytes, pin
 
 
 def scale(args: argparse.Namespace) -> Iterator[dict[str, object]]:
-    """Memory, growth, compiling across a sweep, and a second worker."""
+    """Each in a fresh process."""
     small = 100 if args.quick else 1
-    for size in (10_000, 100_000, 1_000_000)[: 1 if args.quick else None]:
+    for size in (100_000, 1_000_000)[: 1 if args.quick else None]:
         for what, measure in (
             ("trials of three normals", _trials),
             ("replicates of three walks", _replicates),
@@ -37,13 +26,6 @@ def scale(args: argparse.Namespace) -> Iterator[dict[str, object]]:
                 "Run": f"{size:,} {what}",
                 "Result": f"{duration(seconds)} warm, peak {memory} MB",
             }
-    for name in list(STUDIES)[: 1 if args.quick else None]:
-        first, warm = in_fresh_process(_sweep, name, 1000 // small)
-        result = f"first call {at_most(first, warm, 2)} the {duration(warm)} of computing"
-        yield {"Run": f"20 values of n from 10 to 200, 1,000 trials each, {name}", "Result": result}
-    for name in () if args.quick else TWENTY:
-        seconds = duration(in_fresh_process(_twenty, name))
-        yield {"Run": f"Twenty {name}, of 1 to 20 columns", "Result": f"first `select` {seconds}"}
     if hasattr(os, "sched_setaffinity") and not args.quick:
         one, two = (_on_workers(count) for count in (1, 2))
         result = f"{duration(one)} and {duration(two)}: {one / two:.2f}x" + " (short)" * (
@@ -66,20 +48,6 @@ def _replicates(replicates: int) -> tuple[float, int]:
     run = partial(bj.select, y, gaussian.WALKS, replicates=replicates)
     run()
     return once(run)[0], peak_megabytes()
-
-
-def _twenty(name: str) -> float:
-    table = gaussian.scattered(19, 100)
-    formulas = [" + ".join(["1", *table.columns[:width]]) for width in range(20)]
-    candidates = {formula: TWENTY[name](formula) for formula in formulas}
-    y = np.random.default_rng(0).integers(2, size=100)
-    return once(partial(bj.select, y, candidates, data=table, replicates=19))[0]
-
-
-def _sweep(name: str, trials: int) -> list[float]:
-    candidates, truth = STUDIES[name]
-    run = partial(bj.study, candidates, **truth, n=range(10, 201, 10), trials=trials)
-    return [once(run)[0] for _ in range(2)]
 
 
 def _on_workers(count: int) -> float:

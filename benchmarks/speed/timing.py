@@ -68,8 +68,3 @@ def duration(seconds: float) -> str:
 def ratio(theirs: float, ours: float, target: float = 2) -> str:
     """How many times faster we are, marked where that misses the target."""
     return f"{figure(theirs / ours)}x" + ("" if theirs / ours >= target else " (short)")
-
-
-def at_most(seconds: float, unit: float, limit: float) -> str:
-    """A time and its multiple of another, marked where that is over the limit."""
-    return f"{duration(seconds)}, {figure(seconds / unit)}x" + " (short)" * (seconds > limit * unit)

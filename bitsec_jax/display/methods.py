@@ -87,6 +87,8 @@ def _procedure(result: Selection) -> str:
     ]
     if result.risk is not None:
         settings.append(f"sequential stopping at a resampling risk of {result.risk:g}")
+    elif result.stopped_early:
+        settings.append("stopped once the rest had under 1 chance in 100,000 to change a verdict")
     if result.options["smooth"]:
         settings.append("kernel smoothing")
     if result.options["preference"] is not None:

@@ -73,7 +73,9 @@ def _(result: Selection) -> Summary:
     else:
         table = table.drop(columns=["p_value", "p_value_se", "threshold"])
     if many_models.are_many(result):  # their names are long, and need the room
-        table = table.drop(columns=["loglik", "p_value_se", "threshold"], errors="ignore")
+        table = table.drop(
+            columns=["loglik", "p_value_se", "threshold", "replicates"], errors="ignore"
+        )
     table["status"] = [verdict.status(result, name) for name in table.index]
     notes = [*result.notes, *(result.checks.notes if result.checks else ())]
     return Summary(

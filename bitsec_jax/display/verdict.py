@@ -71,8 +71,7 @@ def keeps_replicates(result: Selection) -> bool:
 
 
 def replicates(result: Selection) -> str:
-    is_swept = result.rule == "strict" and not keeps_replicates(result)
-    return f"{'up to ' * is_swept}{result.replicates:,}"
+    return f"{'up to ' * (result.stopped_early and result.risk is None)}{result.replicates:,}"
 
 
 def finding(result: Selection) -> str:
@@ -237,8 +236,13 @@ def _no_decision(result: Selection) -> str:
 
 
 def with_p_values(result: Selection, names: list[str]) -> str:
-    p = result.p_values
-    return listing(f"{name} (p = {p[name]:.2g})" if name in p else name for name in names)
+    def described(name: str) -> str:
+        p, drawn = result.p_values[name], getattr(result.rivals.get(name), "replicates", None)
+        # If no replicate lost as badly, the p-value only reflects where sampling stopped.
+        is_least = drawn and drawn < result.replicates and p <= 1 / (drawn + 1)
+        return f"{name} (p {'<=' if is_least else '='} {p:.2g})"
+
+    return listing(described(name) if name in result.p_values else name for name in names)
 
 
 def _special_case(result: Selection) -> list[str]:

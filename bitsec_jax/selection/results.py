@@ -229,6 +229,7 @@ class Rival:
         contains_best: whether the best model is a special case of this one.
         settled: whether the p-value is clearly on one side of alpha: by the sequential test if
             `risk` was given, and otherwise by two standard errors.
+        replicates: how many are behind the p-value.
     """
 
     p_value: float
@@ -246,6 +247,7 @@ class Rival:
     conditional_differences: np.ndarray
     contains_best: bool
     settled: bool
+    replicates: int | None = None  # None in results saved by release 0.1.0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -298,6 +300,11 @@ class Selection(Comparison):
         """Whether the best model passed its checks, or None if it was not checked."""
         return None if self.checks is None else not self.checks.rejected(self.alpha)
 
+    @property
+    def stopped_early(self) -> bool:
+        """Whether some p-value comes from fewer than `replicates`, as its verdict was settled."""
+        return any(0 < (it.replicates or 0) < self.replicates for it in self.rivals.values())
+
     def table(self) -> pd.DataFrame:
         """The comparison's table, with the p-value and threshold of the rule in use."""
         table = super().table()
@@ -305,6 +312,9 @@ class Selection(Comparison):
         for column, of_best in (("p_value_se", 0.0), ("threshold", np.nan)):
             values = {name: getattr(rival, column) for name, rival in self.rivals.items()}
             table[column] = pd.Series({self.best: of_best, **values} if values else {}, dtype=float)
+        if self.stopped_early:
+            drawn = {name: rival.replicates for name, rival in self.rivals.items()}
+            table["replicates"] = pd.Series({self.best: 0, **drawn})
         return table
 
     def terms(self) -> pd.DataFrame:

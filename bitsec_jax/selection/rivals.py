@@ -44,6 +44,7 @@ def describe_rival(
         settled = index not in evidence.bootstrap.unsettled
     return Rival(
         settled=bool(settled),
+        replicates=len(deltas),
         p_value=float(p),
         p_value_se=error,
         ruled_out=bool(out[index]),
@@ -80,6 +81,7 @@ def unsimulated(p: float, draws: int, alpha: float, delta: float, contains_best:
         conditional_differences=none,
         contains_best=bool(contains_best),
         settled=bool(abs(p - alpha) >= 2 * error),
+        replicates=int(draws),
     )
 
 

@@ -3,9 +3,9 @@ from functools import partial
 import numpy as np
 from scipy import stats
 
-from benchmarks.families.paleo import dense_loglik, design
 from bitsec_jax.models import paleo
 from tests.contract import Row
+from tests.dense_fossils import dense_loglik, design
 
 # Uneven times with a tie, and rows out of order.
 TABLE = design(30).assign(tt=lambda t: 5 + 2 * t.tt.where(t.index != 4, t.tt[3]))
