@@ -1,11 +1,12 @@
 """The notebooks run from top to bottom, at their small size."""
 
 import importlib.util
-import subprocess
 from pathlib import Path
+from unittest.mock import Mock
 
 import nbformat
 import pytest
+from IPython.core.inputtransformer2 import TransformerManager
 from nbclient import NotebookClient
 
 NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
@@ -36,19 +37,12 @@ def test_all_install_alike():
     assert len(set(map(install_cell, NOTEBOOKS))) == 1
 
 
-@pytest.mark.parametrize("source", ["..", "bitsec-jax", "git+https://example.invalid/b.git"])
-def test_install_cell_never_asks_for_a_bare_name(source, monkeypatch):
-    targets = []
-
-    def failing_pip(command, **options):
-        targets.append(command[-1])
-        return subprocess.CompletedProcess(command, 1, "", "not installable")
-
-    cell = install_cell(NOTEBOOKS[0]).replace('SOURCE = ".."', f"SOURCE = {source!r}")
-    monkeypatch.setattr(subprocess, "run", failing_pip)
-    exec(cell, {})
-    assert not targets
+def test_the_package_is_installed_from_an_address_and_only_where_it_is_absent(monkeypatch):
+    """A bare name could be someone else's package."""
+    shell, cell = Mock(), TransformerManager().transform_cell(install_cell(NOTEBOOKS[0]))
+    exec(cell, {"get_ipython": lambda: shell})
+    shell.run_line_magic.assert_not_called()
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    with pytest.raises(RuntimeError, match=r"(?s)Set SOURCE.*not installable"):
-        exec(cell, {})
-    assert targets == [source if "://" in source else str(Path.cwd().joinpath(source).resolve())]
+    exec(cell, {"get_ipython": lambda: shell})
+    magic, line = shell.run_line_magic.call_args.args
+    assert magic == "pip" and line.split()[-1].startswith("git+https://")

@@ -79,8 +79,14 @@ def test_a_p_value_says_how_precise_it_is(always_slow):
     assert rival.replicates == len(rival.differences) == result.table().replicates["N1"] < 300
     assert rival.p_value == 1 / (rival.replicates + 1)
     assert rival.p_value_se == pytest.approx(rival.p_value, rel=0.01)
-    assert "N1 (p <= 0.0" in str(result) and "up to 1,999" in str(result)
+    assert "replicates can give" in " ".join(str(result).split()) and "up to 1,999" in str(result)
     assert "1 chance in 100,000" in result.methods()
+
+
+def test_a_p_value_from_a_special_case_has_its_precision(always_slow):
+    found = (bj.select(sample(seed, mean=0, sd=1.2), NORMALS).rivals for seed in range(60))
+    shared = [it for it in found if "N2" not in it and it["N0"].p_value == it["N1"].p_value]
+    assert shared and all(it["N0"].p_value_se == it["N1"].p_value_se for it in shared)
 
 
 def test_quick_sets_draw_every_replicate_and_slow_ones_stop():

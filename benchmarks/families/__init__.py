@@ -59,7 +59,7 @@ class Grid:
     truths: Sequence[tuple[str, dict[str, float]]]
     table: pd.DataFrame
     criterion: str = "aic"
-    trials: int = 2000
+    trials: int = 5300  # for a standard error of 0.003
     replicates: int = 199
     options: dict[str, Any] = field(default_factory=dict)  # more arguments of `study`
 

@@ -88,13 +88,11 @@ def study(candidates, truth, params, data, seed, **options):
     return f"power {found.table().power[0]:.2f}", found.record["simulated"]
 
 
-def select(candidates, make, seeds, seed, **options):
-    found = [
-        bj.select("mm", candidates, data=make(seed * seeds + i), **options) for i in range(seeds)
-    ]
-    return f"{np.mean([len(it.plausible) for it in found]):.1f} left", sum(
-        it.simulated for it in found
-    )
+def select(candidates, make, count, _, **options):
+    """The same data sets each time, since another best model compiles another check."""
+    found = [bj.select("mm", candidates, data=make(count + i), **options) for i in range(count)]
+    left = np.mean([len(it.plausible) for it in found])
+    return f"{left:.2g} left", sum(it.simulated for it in found)
 
 
 @cache
@@ -169,8 +167,8 @@ WORKLOADS = {
     "`select`: ten fossil models (stasis)": partial(
         select, TEN, partial(fossil_series, 40, steps=0, scatter=0.1), 1, criterion="aicc"
     ),
-    "`select`: three distributions of one's own": partial(select, OWN, _gumbel, 5),
-    "`select`: three curves of one's own": partial(select, OWN_CURVES, _saturating, 5),
+    "`select`: three distributions of one's own, five times": partial(select, OWN, _gumbel, 5),
+    "`select`: three curves of one's own, five times": partial(select, OWN_CURVES, _saturating, 5),
     "`compare`: 300 fossil series, three models": compare_all,
 }
 

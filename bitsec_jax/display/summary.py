@@ -65,7 +65,8 @@ def _(result: Comparison) -> Summary:
 
 @summary.register
 def _(result: Selection) -> Summary:
-    table = result.table().loc[many_models.leading(result)].drop(columns="evidence_ratio")
+    table = result.table().loc[many_models.leading(result)]
+    table = table.drop(columns=["evidence_ratio", "replicates"], errors="ignore")
     heading = f"{verdict.criterion_name(result.criterion)}, {_size(result)}, rule {result.rule}"
     if result.rivals:
         heading += f", alpha = {result.alpha:g}, {verdict.replicates(result)} replicates"
@@ -73,9 +74,7 @@ def _(result: Selection) -> Summary:
     else:
         table = table.drop(columns=["p_value", "p_value_se", "threshold"])
     if many_models.are_many(result):  # their names are long, and need the room
-        table = table.drop(
-            columns=["loglik", "p_value_se", "threshold", "replicates"], errors="ignore"
-        )
+        table = table.drop(columns=["loglik", "p_value_se", "threshold"], errors="ignore")
     table["status"] = [verdict.status(result, name) for name in table.index]
     notes = [*result.notes, *(result.checks.notes if result.checks else ())]
     return Summary(

@@ -238,9 +238,9 @@ def _no_decision(result: Selection) -> str:
 def with_p_values(result: Selection, names: list[str]) -> str:
     def described(name: str) -> str:
         p, drawn = result.p_values[name], getattr(result.rivals.get(name), "replicates", None)
-        # If no replicate lost as badly, the p-value only reflects where sampling stopped.
-        is_least = drawn and drawn < result.replicates and p <= 1 / (drawn + 1)
-        return f"{name} (p {'<=' if is_least else '='} {p:.2g})"
+        if drawn and drawn < result.replicates and p <= 1 / (drawn + 1):
+            return f"{name} (p = {p:.2g}, the least that {drawn:,} replicates can give)"
+        return f"{name} (p = {p:.2g})"
 
     return listing(described(name) if name in result.p_values else name for name in names)
 

@@ -101,9 +101,11 @@ class Trials(NamedTuple):
     def period(self) -> int:
         """After how many rows the block repeats itself, or else its length."""
         period = len(self.keys)
-        if (self.keys[-1] == self.keys[0]).all() and (self.keys == self.keys[0]).all():
+        if (self.keys == self.keys[0]).all():
             return 1
-        while period % 2 == 0 and np.array_equal(*np.split(self.keys[:period], 2)):
+        while (
+            period % 2 == 0 and (self.keys[: period // 2] == self.keys[period // 2 : period]).all()
+        ):
             period //= 2
         return period
 

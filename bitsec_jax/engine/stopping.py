@@ -14,8 +14,9 @@ import numpy as np
 RISK = 1e-5
 STEP = 32  # replicates, of which every look but the last takes a multiple
 # An even share of the risk for each look is always safe. But a total is seldom just across the
-# line, and with a line at this many hits each look may take it all. The tests add up the chances.
-_FEW_HITS = 50
+# line, so each look may take it all while the line's hits times the looks are at most this. The
+# tests add up the exact chances.
+_FEW = 800
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def _tail(plan: Stopping, alpha: float, look: int, side: int, risk: float) -> in
     line = math.floor(alpha * (plan.replicates + 1) + 1e-9)
     share = 1 / len(plan.looks)
     if not plan.endless:
-        share = min(max(share, _FEW_HITS / line), 1)
+        share = min(share * max(_FEW / line, 1), 1)
     chances = _chances(plan, plan.looks[look], alpha, line - (side < 0))
     return int(np.searchsorted(np.cumsum(chances[::side]), risk * share))
 

@@ -13,6 +13,7 @@ from bitsec_jax.model import Params
 
 # How closely a parameter's refits must follow the likelihood ratio, to be the one that is added.
 _FOLLOWS = 0.85
+_ENDLESS = 1e9
 
 
 def extra_parameter(
@@ -37,6 +38,8 @@ def extra_parameter(
     at_null = np.median(
         evidence.candidates.named(large, null.params)[name][np.isfinite(null.loglik)]
     )
+    if abs(at_null) > _ENDLESS * (1 + min(abs(low), abs(high))):
+        at_null *= np.inf  # the special case is a limit, which a fit only runs towards
     return name, float(np.fmin(low, at_null)), float(np.fmax(high, at_null))
 
 

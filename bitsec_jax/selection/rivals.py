@@ -38,13 +38,16 @@ def describe_rival(
             threshold = math.nan if p <= alpha else math.inf
     conditional = thesis_deltas[thesis_deltas < -TIE]
     p_best_wins = len(conditional) / len(thesis_deltas)
-    error = math.sqrt(p * (1 - p) / len(deltas))
+    drawn = len(deltas)
+    if rule is rules.strict and drawn != evidence.bootstrap.replicates:
+        drawn = _replicates_behind(evidence, index) or drawn
+    error = math.sqrt(p * (1 - p) / drawn)
     settled = abs(p - alpha) >= 2 * error
     if evidence.bootstrap.unsettled is not None:
         settled = index not in evidence.bootstrap.unsettled
     return Rival(
         settled=bool(settled),
-        replicates=len(deltas),
+        replicates=drawn,
         p_value=float(p),
         p_value_se=error,
         ruled_out=bool(out[index]),
@@ -83,6 +86,16 @@ def unsimulated(p: float, draws: int, alpha: float, delta: float, contains_best:
         settled=bool(abs(p - alpha) >= 2 * error),
         replicates=int(draws),
     )
+
+
+def _replicates_behind(evidence: Evidence, index: int) -> int:
+    """Where samples differ in length. By coherence, a p-value may be that of a special case."""
+    if evidence.shelters[evidence.best, index]:
+        return 0
+    kin = [index, *np.flatnonzero(evidence.shelters[:, index]).tolist()]
+    tried = [at for it in kin for at in places(it, evidence.candidates.models[it].k)]
+    samples = [(sample.rival, evidence.delta(it)) for it, sample in evidence.drawn(tried)]
+    return max(samples, key=lambda it: evidence.tail(it[0], it[1], 1)[0])[0].shape[1]
 
 
 def _hardest(

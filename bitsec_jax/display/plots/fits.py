@@ -140,7 +140,7 @@ def _expectations(
     name, groups = str(x.name), _groups(_covariates(problem), x)
     categorical, source = _is_group(x), problem.source
     if is_series(problem.table) and name == "tt":
-        name = "time since the first sample (tt)"
+        name = "time (tt)" if x.min() else "time since the first sample (tt)"
         if source:  # the file's own times, which for ages fall from left to right
             name, is_age = str(source["time"]), source["direction"] == "age"
             x = source["oldest"] + x * (-1 if is_age else 1)

@@ -64,7 +64,7 @@ def factor(columns: Sequence[np.ndarray], kernel: np.ndarray, design: Design) ->
     complete = np.linalg.qr(basis @ np.reshape(columns, (len(columns), n)).T, "complete")[0]
     rest = complete[:, len(columns) :]
     contrasts = (rest @ np.linalg.eigh(rest.T * whole.process[:n] @ rest)[1]).T @ basis
-    constant = n * LOG_TWO_PI + log_det
+    constant = np.asarray(n * LOG_TWO_PI + log_det)
     return Spectrum(padded(contrasts, (capacity, capacity)), variances(contrasts), whole, constant)
 
 
