@@ -38,5 +38,5 @@ endif
 	touch $@
 
 .venv/installed-for-work: pyproject.toml .venv/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --editable '.[test,lint]'
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[test,lint]'
 	touch $@ .venv/installed

@@ -130,6 +130,7 @@ def test_evidence_ratios_and_bands():
 
 
 @pytest.mark.parametrize("criterion", ["eic", "dic", "marginal"])
+@pytest.mark.slow(keep=[0])
 def test_simulated_criteria_hold_the_error_rate(criterion):
     pair = {name: NORMALS[name] for name in ("N0", "N1")}
     shared = {"criterion": criterion, "priors": {"N1": PRIORS["N1"]}, "replicates": 39}

@@ -47,6 +47,7 @@ def test_a_study_refuses_them_too():
     ],
     ids=["renamed", "in the limit", "own"],
 )
+@pytest.mark.slow(keep=[0])
 def test_nested_models_are_tested(small, large):
     result = bj.likelihood_ratio("y", small, large, data=DATA, replicates=299)
     gain = bj.fit("y", large, data=DATA).loglik - bj.fit("y", small, data=DATA).loglik

@@ -109,7 +109,7 @@ def test_truncated_at_both_ends(family):
 
 
 @pytest.mark.parametrize("family", CENSORED)
-@pytest.mark.slow(keep=[0])
+@pytest.mark.slow(keep=[2])
 def test_censored_alone(family):
     check(family, (None, None), censored=True)
 
@@ -134,6 +134,7 @@ def test_a_power_law_is_the_limit_of_lognormal_and_weibull_tails():
     assert 0 < at_limit < 12
 
 
+@pytest.mark.slow
 def test_a_lognormal_tail_is_not_taken_for_a_power_law():
     rng = np.random.default_rng(1)
     candidates = {"pareto": models.pareto(scale=3), "lognormal": models.lognormal()}

@@ -119,7 +119,7 @@ def test_the_p_value_is_that_of_rounded_replicates():
 
 
 @pytest.mark.parametrize("record", [np.round, lambda y: np.log(np.round(y) + 100)])
-@pytest.mark.slow(keep=[0])
+@pytest.mark.slow
 def test_select_holds_its_error_on_rounded_data(record):
     rng, trials = np.random.default_rng(7), 150
     results = [
@@ -178,6 +178,7 @@ def test_the_fast_path_holds_its_error_at_the_coarsest_step_that_it_ignores(riva
         ({"beta": models.beta(), "even": models.beta(shape1=2, shape2=2)}, stats.beta(2, 2)),
     ],
 )
+@pytest.mark.slow(keep=[0])
 def test_no_replicate_is_rounded_out_of_the_support(candidates, draw):
     y = np.clip(draw.rvs(60, random_state=10).round(1), 0.1, draw.support()[1] - 0.1)
     result = bj.select("y", candidates, data=pd.DataFrame({"y": y}), replicates=199)

@@ -85,7 +85,7 @@ def stored_trials(path):
 
 
 @pytest.mark.parametrize("batch", [7, None])
-@pytest.mark.slow(keep=[0])
+@pytest.mark.slow
 def test_batch_size(batch):
     assert run(batch=batch).equals(expected())
     assert with_own_model(batch=batch).equals(expected_own())

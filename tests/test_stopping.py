@@ -58,6 +58,7 @@ def series(seed):
 @pytest.mark.parametrize(
     "options", [{}, {"negligible": 0.3}, {"negligible": {"directed": {"drift": (-0.7, 0.7)}}}]
 )
+@pytest.mark.slow(keep=[0, 1])
 def test_select_reaches_the_verdict_of_all_the_replicates(always_slow, monkeypatch, options):
     monkeypatch.setattr(sequential, "FEW", 1999)  # so that both try the same values
     monkeypatch.setattr(effort, "FEW", 32)
