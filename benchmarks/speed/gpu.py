@@ -85,7 +85,7 @@ def _study(name: str, n: int, trials: int, **more) -> pd.DataFrame:
 
 
 def _first(name: str, n: int) -> float:
-    """With two rules it cannot stop early, so everything compiles."""
+    """`thesis` draws every stage however the trials fall, so nearly everything compiles."""
     return timing.once(partial(_study, name, n, 8, rule=["strict", "thesis"]))[0]
 
 

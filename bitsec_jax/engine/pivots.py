@@ -42,18 +42,16 @@ class Pivots:
         """Every candidate's score less the rival's, and the rival's refits."""
         fits = self._pilot.fits(Source(rival, value), range(len(self._pilot.candidates.scorers)))
         with np.errstate(invalid="ignore"):
-            return np.array([it.score for it in fits.values()]) - fits[rival].score, fits[
-                rival
-            ].params
+            differences = np.array([it.score - fits[rival].score for it in fits.values()])
+        return differences, fits[rival].params
 
     def _elsewhere(self, rival: int, refits: Params) -> Params | None:
-        """A value at which every parameter that the refits move is far from where it was."""
+        """A value at which every parameter is far from where it was, if the refits show one."""
         model, value = self._pilot.candidates.models[rival], self._values[rival]
         space = Coordinates(model)
         with np.errstate(invalid="ignore"):
             moves = abs(space.vector(refits) - space.vector(value))
-            moves = moves[:, moves.any(axis=0)]
-            least = np.min(moves / moves.mean(axis=0), axis=1, initial=np.inf)
+            least = np.min(moves / moves.mean(axis=0), axis=1)
         if not 0.1 < least.max() < np.inf:
             return None
         far = {it: v + _DISTANCE * (refits[it][least.argmax()] - v) for it, v in value.items()}

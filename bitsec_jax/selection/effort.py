@@ -12,7 +12,7 @@ from bitsec_jax.problem import options
 from bitsec_jax.selection import prevalence
 
 # The numbers that all the fits to one replicate of every model may hold, for the full bootstrap to
-# take about a tenth of a second. A clock would do better, but a seed must give one result anywhere.
+# take a second or less. A clock would do better, but a seed must give one result anywhere.
 _QUICK = 2500
 _STEPS = 30  # passes that the general optimiser makes for each one of a family's own fit
 _NEAR_ALPHA = 100  # times `replicates` that `risk` may draw

@@ -43,7 +43,7 @@ class Pace:
         if sample and rows and rows.start == 0:
             yield rows[:sample]
             rows = rows[sample:]
-        least = 32 * scenario.candidates.layout.trials
+        least = self._least(scenario)
         while rows:
             size = (
                 min(max(self.size, least), scenario.chunk)
@@ -54,6 +54,14 @@ class Pace:
             yield job
             if self.local:  # the job has run by now
                 self.size = int(len(job) * _SECONDS_A_JOB / (time.perf_counter() - start))
+
+    def _least(self, scenario: Scenario) -> int:
+        """Enough trials that few of a job's blocks are part empty."""
+        rows = scenario.candidates.layout.trials
+        if not scenario.stopping:
+            return (4 if self.local else 16) * rows
+        # A trial takes dozens of rows, and blocks of few rows are those of slow fits.
+        return (min(max(rows // 2, 2), 16) if self.local else 2) * rows
 
 
 def code_in(counter: Counter, cell: Cell) -> Code:
