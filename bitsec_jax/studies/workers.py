@@ -61,7 +61,7 @@ class Pace:
         if not scenario.stopping:
             return (4 if self.local else 16) * rows
         # A trial takes dozens of rows, and blocks of few rows are those of slow fits.
-        return (min(max(rows // 2, 2), 16) if self.local else 2) * rows
+        return (min(max(rows // 2, 2), 16) if self.local else 4) * rows
 
 
 def code_in(counter: Counter, cell: Cell) -> Code:
