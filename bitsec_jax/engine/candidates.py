@@ -49,6 +49,10 @@ def first_row[T](tree: T) -> T:
     return jax.tree.map(lambda values: values[0], tree)
 
 
+def rows_of[T](tree: T, rows: np.ndarray) -> T:
+    return jax.tree.map(lambda values: values.take(rows, axis=0), tree)
+
+
 def _fetch[T](block: T, count: int) -> T:
     """A block's first data sets, on the host, with a row for each."""
     if not on_cpu():
@@ -94,8 +98,7 @@ class Trials(NamedTuple):
 
     def take(self, rows: np.ndarray, size: int | None = None) -> "Trials":
         """These rows, repeated to fill a block of the size for which the kernels are compiled."""
-        rows = repeated(rows, size)
-        return jax.tree.map(lambda values: values.take(rows, axis=0), self)
+        return rows_of(self, repeated(rows, size))
 
     @property
     def period(self) -> int:

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from bitsec_jax.engine import statistic
-from bitsec_jax.engine.candidates import on_host
+from bitsec_jax.engine.candidates import on_host, rows_of
 from bitsec_jax.engine.stages import Stage
 from bitsec_jax.engine.stopping import STEP
 from bitsec_jax.engine.tallies import tally
@@ -80,8 +80,8 @@ class Samples:
     def _draw(self, samples: np.ndarray, firsts: np.ndarray) -> Drawn:
         stage, candidates, trials = self.stage, self.stage.candidates, self.open.trial[samples]
         noise = candidates.noise(self.rival, stage.noise_keys[trials], firsts)
-        y = candidates.simulate(self.rival, noise, _rows(self.open.params, samples))
-        starts = _rows(stage.trials.estimates, trials)
+        y = candidates.simulate(self.rival, noise, rows_of(self.open.params, samples))
+        starts = rows_of(stage.trials.estimates, trials)
         fits = candidates.refit(candidates.rounded(y), starts, stage.score_keys[trials], firsts)
         best = [stage.trials.best[0]] * self._keep
         deltas = statistic.deltas([fit.score for fit in fits], self.rival, *best)
@@ -108,12 +108,8 @@ class Samples:
 
     def stop(self, done: np.ndarray) -> Open:
         """Close these samples, and return them."""
-        stopped, self.open = (_rows(self.open, np.flatnonzero(it)) for it in (done, ~done))
+        stopped, self.open = (rows_of(self.open, np.flatnonzero(it)) for it in (done, ~done))
         return stopped
-
-
-def _rows[T](tree: T, rows: np.ndarray) -> T:
-    return jax.tree.map(lambda values: values.take(rows, axis=0), tree)
 
 
 @tally

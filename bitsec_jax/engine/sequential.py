@@ -3,16 +3,15 @@
 Whether a sample goes on depends on its own trial alone, so batching changes no result.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
-from operator import call, itemgetter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from operator import call
 
-import jax
 import numpy as np
 
 from bitsec_jax.engine import cores
 from bitsec_jax.engine.bootstrap import Bootstrap, Deltas, Place
-from bitsec_jax.engine.candidates import CandidateSet, Trials
+from bitsec_jax.engine.candidates import CandidateSet, Trials, rows_of
 from bitsec_jax.engine.method import Evidence, Settings, places
 from bitsec_jax.engine.samples import Open, Samples, Values
 from bitsec_jax.engine.stages import Source, Stage
@@ -86,7 +85,7 @@ class Search:
         if self.settings.boxes:
             return self._from_evidence(wanted, slice(1))
         return [
-            [Values("estimate", rows, jax.tree.map(itemgetter(rows), estimate))] * bool(len(rows))
+            [Values("estimate", rows, rows_of(estimate, rows))] if len(rows) else []
             for estimate, rows in zip(
                 self.trials.estimates, map(np.flatnonzero, wanted.T), strict=True
             )
@@ -137,7 +136,7 @@ class Search:
             if not (groups := [it for it in groups if len(it.open.trial)]):
                 break
             work = [it.blocks(drawn) for it in groups]
-            blocks = iter(self.compute([block for own in work for block in own]))
+            blocks = iter(cores.each(call, chain(*work), self.candidates.layout.threads))
             for samples, own in zip(groups, work, strict=True):
                 hits = samples.look(drawn, list(islice(blocks, len(own))))
                 self._judge(samples, *self.stopping.verdicts(look, hits, share))
@@ -145,9 +144,6 @@ class Search:
                 doubt = samples.open.in_doubt & self._open(samples.open.trial, samples.rival)
                 if (done := ~doubt.any(axis=1) | (drawn == self.stopping.replicates)).any():
                     self.close(samples, samples.stop(done), drawn)
-
-    def compute[T](self, blocks: list[Callable[[], T]]) -> list[T]:
-        return cores.each(call, blocks, self.candidates.layout.threads)
 
     def _judge(self, samples: Samples, below: np.ndarray, above: np.ndarray) -> None:
         trials, in_doubt = samples.open.trial, samples.open.in_doubt
@@ -174,7 +170,7 @@ def values_at(
             for name, values in source.params.items():
                 new |= (values != estimate[name]).reshape(len(new), -1).any(axis=1)
             if len(own := np.flatnonzero((new & source.needed)[: len(rows)])):
-                yield rival, Values(at, rows[own], jax.tree.map(itemgetter(own), source.params))
+                yield rival, Values(at, rows[own], rows_of(source.params, own))
 
 
 class _ForOneTrial(Search):
