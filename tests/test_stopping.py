@@ -90,6 +90,22 @@ def test_a_p_value_from_a_special_case_has_its_precision(always_slow):
     assert shared and all(it["N0"].p_value_se == it["N1"].p_value_se for it in shared)
 
 
+def test_the_check_stops_only_once_it_is_sure_to_pass(always_slow):
+    pair = {"gamma": models.gamma(), "lognormal": models.lognormal()}
+    drawn = {True: [], False: []}
+    for seed in range(24):
+        rng = np.random.default_rng(seed)
+        y = rng.gamma(3, size=60) if seed % 2 else rng.uniform(1, 2, 60) ** np.linspace(1, 2.5, 60)
+        early, full = (bj.select(y, pair, replicates=it).checks for it in (None, 99))
+        assert early.rejected() == full.rejected()
+        assert full.replicates == 499
+        for check, p in full.p_values.items():
+            assert early.p_values[check] == pytest.approx(p, abs=2 / np.sqrt(early.replicates))
+        drawn[bool(full.rejected())].append(early.replicates)
+    assert set(drawn[True]) == {499}
+    assert np.median(drawn[False]) < 130
+
+
 def test_quick_sets_draw_every_replicate_and_slow_ones_stop():
     y = np.random.default_rng(0).gamma(3, size=2000)
     assert not bj.select(y, NORMALS).stopped_early

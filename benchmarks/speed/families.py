@@ -5,7 +5,9 @@ import itertools
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from unittest import mock
 
 import numpy as np
 
@@ -13,6 +15,7 @@ import bitsec_jax as bj
 from benchmarks.families import Race, collect, find
 from benchmarks.speed import timing
 from benchmarks.speed.timing import duration, figure, per_unit, ratio
+from bitsec_jax.engine.stages import Pilot
 
 
 def families(args: argparse.Namespace) -> Iterator[dict[str, object]]:
@@ -37,6 +40,19 @@ def chosen(args: argparse.Namespace) -> list[Race]:
     return races[:1] if args.quick else races
 
 
+@contextmanager
+def _watching_pilots() -> Iterator[list[int]]:
+    """The numbers of fits made to find special cases and margins, which `simulated` leaves out."""
+    counts, fits = [], Pilot.fits
+
+    def counted(pilot, source, models, stream=0):
+        counts.append(pilot.count * len(models))
+        return fits(pilot, source, models, stream)
+
+    with mock.patch.object(Pilot, "fits", counted):
+        yield counts
+
+
 class _Ours:
     """A race at one size. Each call returns the number of data sets that it simulated."""
 
@@ -54,9 +70,10 @@ class _Ours:
         self.logliks = deque(maxlen=4)
 
     def select(self) -> int:
-        result = bj.select(y := next(self.samples), self.models, check=False, **self.options)
+        with _watching_pilots() as fits:
+            result = bj.select(y := next(self.samples), self.models, check=False, **self.options)
         self.logliks.append((y, result.loglik))
-        return result.simulated
+        return result.simulated + sum(fits) // len(self.models)
 
     def time_of(self, alternative: Callable[..., float], seconds: float) -> float:
         return per_unit(partial(alternative, self.rng, self.table), seconds)

@@ -90,7 +90,7 @@ def plan(
             f"free: the limit for these models is {limit:,}. Lower batch, or leave it out."
         )
     blocks = 1
-    row = STEP if trials and device.on_cpu() else 4 * STEP
+    row = (STEP if trials else 2 * STEP) if device.on_cpu() else 4 * STEP
     if stepwise and not (trials and batch):
         replicates = min(row, 2 * replicates - 1)
     if not device.on_cpu():

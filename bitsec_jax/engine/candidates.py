@@ -19,6 +19,7 @@ from bitsec_jax.engine.kernels import Refit, Static
 from bitsec_jax.engine.parameters import where_finite
 from bitsec_jax.errors import InputError
 from bitsec_jax.model import Params
+from bitsec_jax.numerics import programs
 from bitsec_jax.numerics.arrays import DataSet, Numbers, Tree
 from bitsec_jax.numerics.device import devices, on_cpu
 from bitsec_jax.numerics.random import threefry
@@ -135,6 +136,7 @@ def _reduce(
 _remembered = lru_cache(maxsize=4)(_reduce)
 # Observations past which a design is too large to keep between calls.
 MOST_REMEMBERED = 20_000
+_SMALL = 1000  # observations
 
 
 @dataclass(frozen=True)
@@ -216,10 +218,15 @@ class CandidateSet:
     def refit(
         self, y: DataSet, starts: Sequence[Params], words: np.ndarray, first: np.ndarray
     ) -> list[Refit]:
-        def one(index: int) -> Refit:
-            return self.refit_one(index, y, starts[index], words, first)
-
-        return cores.each(one, range(len(self.scorers)), self.layout.threads)
+        calls = [
+            (self.layout.mesh, (model, scorer), y, start, words, first)
+            for model, scorer, start in zip(self.placed, self.scorers, starts, strict=False)
+        ]
+        # Threads would help to compile a few small fits, but take longer to wake than those to run.
+        is_small = self.layout.size == 1 and self.models[0].n <= _SMALL
+        is_quick = is_small and all(programs.is_ready(kernels.refit, *it) for it in calls)
+        threads = 1 if is_quick else self.layout.threads
+        return cores.each(lambda arguments: kernels.refit(*arguments), calls, threads)
 
     def refit_one(
         self, index: int, y: DataSet, start: Params, words: np.ndarray, first: np.ndarray

@@ -1,9 +1,10 @@
 """`diagnose`: does a model fit at all? BITSEC assumes that one of its candidates does."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 import jax
@@ -16,6 +17,7 @@ from bitsec_jax.engine.candidates import derive, first_row, on_host
 from bitsec_jax.engine.method import Evidence
 from bitsec_jax.engine.precision import in_float64
 from bitsec_jax.engine.stages import Source, Stage
+from bitsec_jax.engine.stopping import STEP, Stopping
 from bitsec_jax.evidence import misfit, residuals
 from bitsec_jax.evidence.misfit import Statistics
 from bitsec_jax.evidence.pairs import observed
@@ -63,16 +65,23 @@ def replicates_for(alpha: float) -> int:
 
 
 def check_of_best(
-    problem: Problem, evidence: Evidence, replicates: int, limits: bool = True
+    problem: Problem,
+    evidence: Evidence,
+    replicates: int,
+    limits: bool = True,
+    stop_at: float | None = None,
 ) -> Diagnosis:
-    """For one trial. With `limits`, a large sample is not bootstrapped."""
+    """For one trial. With `limits`, a large sample is not bootstrapped.
+
+    With `stop_at`, an alpha, sampling stops once the model is sure to pass at that level.
+    """
     name, model = list(problem.bound.items())[evidence.best]
     table = problem.table[problem.columns_of(name)]
     by_order = model.ordered or not misfit.is_sorted(problem.y, table)
     if evidence.candidates.models[evidence.best].design.n == 0:
         found = _of_normal_errors(model, problem.y, evidence, table, replicates, by_order)
     else:
-        found = check_trials(evidence, table, replicates, limits, by_order)
+        found = check_trials(evidence, table, replicates, limits, by_order, stop_at)
     p_values = {check: float(p[0]) for check, p in found.p_values.items()}
     return Diagnosis(
         statistics={check: float(value[0, 0]) for check, value in found.observed.items()},
@@ -81,6 +90,7 @@ def check_of_best(
         fitted=found.fitted[0],
         failed=int(np.isnan(found.simulated["distribution"]).sum()),
         notes=() if by_order else (_SORTED,),
+        replicates=found.simulated["distribution"].shape[1],
     )
 
 
@@ -106,6 +116,7 @@ def check_trials(
     replicates: int,
     limits: bool = True,
     by_order: bool = True,
+    stop_at: float | None = None,
 ) -> Checks:
     """Check the best model with the programs that its bootstrap has compiled already."""
     candidates, trials, best, n = evidence.candidates, evidence.trials, evidence.best, len(table)
@@ -143,10 +154,28 @@ def check_trials(
         and not model.checks
         and not unrounding.are_coarse(candidates, trials).any()
     )
-    null = _limiting(keys, along, replicates) if limits and is_large else stage.collect(simulated)
-    return Checks(
-        own, fitted, statistics(jax.tree.map(lambda it: it[:, None], trials.y), own, effects), null
-    )
+    of_data = statistics(jax.tree.map(lambda it: it[:, None], trials.y), own, effects)
+    checks = partial(Checks, own, fitted, of_data)
+    if limits and is_large:
+        return checks(_limiting(keys, along, replicates))
+    if stop_at:
+        return checks(_until_passed(stage, simulated, of_data, stop_at))
+    return checks(stage.collect(simulated))
+
+
+def _until_passed(
+    stage: Stage, simulated: Callable[[int], Statistics], of_data: Statistics, alpha: float
+) -> Statistics:
+    """One trial's statistics, up to the first look at which every check is settled as passed."""
+    stopping = Stopping((alpha / len(of_data),), stage.replicates, least=2 * STEP)
+    width, blocks = stage.candidates.layout.width, list[Statistics]()
+    for look, drawn in enumerate(stopping.looks):
+        blocks += map(simulated, range(len(blocks) * width, drawn, width))
+        null = {it: np.hstack([block[it] for block in blocks])[:, :drawn] for it in of_data}
+        hits = np.hstack([statistic.hits(null[it], of_data[it][:, 0], 1) for it in null])
+        if stopping.verdicts(look, hits, 1 / len(null))[1].all():
+            break
+    return null
 
 
 def _of_normal_errors(

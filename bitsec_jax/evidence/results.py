@@ -82,7 +82,8 @@ class Williams(Mimicry):
 class Diagnosis(Result):
     """A p-value for each check. `residuals` are standard normal and independent if the model fits.
 
-    `fitted` is each observation's median under the model, found by simulation.
+    `fitted` is each observation's median under the model, found by simulation. `replicates` is the
+    number of draws behind each p-value.
     """
 
     statistics: dict[str, float]
@@ -91,6 +92,7 @@ class Diagnosis(Result):
     fitted: np.ndarray
     failed: int
     notes: tuple[str, ...]
+    replicates: int | None = None  # a result saved by 0.1.0 does not say
 
     def table(self) -> pd.DataFrame:
         table = pd.DataFrame({"statistic": self.statistics, "p_value": self.p_values})

@@ -9,7 +9,7 @@ import gc
 import itertools
 import threading
 from collections import Counter, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
 from functools import cache, update_wrapper
@@ -110,6 +110,11 @@ def compiled[R](
     return _Compiled(function, static, exempt)
 
 
+def is_ready(function: Callable[..., object], *arguments: object) -> bool:
+    """Whether the store has a `compiled` function's program for these arguments."""
+    return isinstance(function, _Compiled) and function.is_ready(*arguments)
+
+
 class _Compiled[R]:
     def __init__(
         self, function: Callable[..., R], static: int | None, exempt: Callable[..., bool] | None
@@ -131,9 +136,7 @@ class _Compiled[R]:
             self._jitted.clear_cache()  # type: ignore[attr-defined]
         if self._exempt and self._exempt(*arguments):
             return self._jitted(*arguments)
-        arrays = list(arguments)
-        setting = None if self._static is None else arrays.pop(self._static)
-        leaves, structure = jax.tree_util.tree_flatten(arrays)
+        setting, leaves, structure = self._flattened(arguments)
         if _has_tracer(frozenset(map(type, leaves))):  # it is part of another program
             return self._jitted(*arguments)
         key = self, setting, structure, *_signature(leaves)
@@ -145,6 +148,15 @@ class _Compiled[R]:
                     program.run, program.loops = _compile(self._flat(setting, structure), leaves)
                     _add_litter(_store.trim())
         return program.run(*leaves)  # type: ignore[return-value]
+
+    def _flattened(self, arguments: Sequence[object]) -> tuple[object, list[jax.Array], PyTreeDef]:
+        arrays = list(arguments)
+        setting = None if self._static is None else arrays.pop(self._static)
+        return setting, *jax.tree_util.tree_flatten(arrays)
+
+    def is_ready(self, *arguments: object) -> bool:
+        setting, leaves, structure = self._flattened(arguments)
+        return (self, setting, structure, *_signature(leaves)) in _store.programs
 
     def _flat(self, setting: object, structure: PyTreeDef) -> Callable[..., object]:
         """A new function each time: JAX keeps its bulky trace and lowering only while it lives."""

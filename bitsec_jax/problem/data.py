@@ -75,7 +75,11 @@ class Problem:
         return _OnDemand(self) if whole_of(self.models) and not self.code else self.bind_again()
 
     def columns_of(self, name: str) -> list[str]:
-        return list(as_family(name, self.models[name], self.table).columns(self.table))
+        return list(self._families[name].columns(self.table))
+
+    @cached_property
+    def _families(self) -> dict[str, Family]:
+        return as_families(self.models, self.table)
 
     def of(self, name: str) -> "Problem":
         """The same data with one of the models, and the columns that it reads."""
@@ -199,7 +203,7 @@ def prepare(y: Values, models: dict[str, Candidate], data: Frame) -> Problem:
         discrete,
         _if_unchanged(source, values, table),
     )
-    vars(problem)["bound"] = bound
+    vars(problem).update(bound=bound, _families=traced)  # so that nothing is traced again
     return problem
 
 
