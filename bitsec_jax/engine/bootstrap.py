@@ -50,14 +50,19 @@ class Bootstrap:
     """For trials that share their best model. What is asked for together is drawn side by side.
 
     `few` takes the place of `replicates` in both stages, where p-values are drawn by `sequential`.
+    `of_best` is the most replicates of the best model in stage one.
     """
 
     def __init__(
-        self, candidates: CandidateSet, trials: Trials, replicates: int, few: int | None = None
+        self,
+        candidates: CandidateSet,
+        trials: Trials,
+        replicates: int,
+        few: int | None = None,
+        of_best: int = _MOST_TO_AVERAGE,
     ) -> None:
         self.candidates, self.trials, self.replicates = candidates, trials, replicates
-        self._drawn = min(replicates, few or replicates)
-        self.of_best = _MOST_TO_AVERAGE  # the most replicates of the best model in stage one
+        self._drawn, self._of_best = min(replicates, few or replicates), of_best
         self.unsettled: set[int] | None = None  # rivals, if endless replicates are the standard
         self.best = int(trials.best[0])
         self.simulated, self.failed = np.zeros((2, len(trials.best)), int)
@@ -68,7 +73,7 @@ class Bootstrap:
 
     def _first_for(self, model: int) -> Stage:
         return self._first(
-            min(self._drawn, self.of_best if model == self.best else _MOST_TO_AVERAGE)
+            min(self._drawn, self._of_best if model == self.best else _MOST_TO_AVERAGE)
         )
 
     @once

@@ -26,7 +26,7 @@ from bitsec_jax.model import Params
 from bitsec_jax.numerics.arrays import Numbers
 
 # Raise this with any change that alters a study's counts, so that checkpoints keep them apart.
-VERSION = 4
+VERSION = 5
 
 _LEAST_TO_AVERAGE = 5
 

@@ -53,12 +53,14 @@ class Search:
 
         The rivals that are true in `first` go before the others, which they may spare.
         """
+        # A box turns each value into one for each of its faces, and they share that value's risk.
+        faces = max((2 * len(box) for box in self.settings.boxes.values()), default=1)
         for turn in (first, np.logical_not(first)):
-            self._settle(self._estimates(self._in_doubt() & turn), _FIRST_SHARE)
-        wanted = self._in_doubt()
-        for rival in np.flatnonzero(wanted.any(axis=0)).tolist():
-            wanted[:, rival] &= not self._needs_one_value(rival)
-        self._settle(self._from_evidence(wanted, slice(1, None)), _FURTHER_SHARE)
+            self._settle(self._estimates(self._in_doubt() & turn), _FIRST_SHARE / faces)
+        wanted, threads = self._in_doubt(), self.candidates.layout.threads
+        rivals = np.flatnonzero(wanted.any(axis=0)).tolist()
+        wanted[:, rivals] &= ~np.array(cores.each(self._needs_one_value, rivals, threads), bool)
+        self._settle(self._from_evidence(wanted, slice(1, None)), _FURTHER_SHARE / faces)
         return np.where(self.stands, 1.0, self.stopping.alphas).min(axis=-1)
 
     def _needs_one_value(self, rival: int) -> bool:
@@ -116,8 +118,8 @@ class Search:
     def values(self, rows: np.ndarray, chosen: list[Place]) -> Iterator[tuple[int, Values]]:
         """Stage one, for a block of trials."""
         block = self.trials.take(rows, self.candidates.layout.trials)
-        bootstrap = Bootstrap(self.candidates, block, self.stopping.replicates, FEW)
-        bootstrap.of_best = FEW // 4  # a mimic averages them all; a correction only a part of FEW
+        # A mimic averages all of the best model's replicates; a correction only a part of its own.
+        bootstrap = Bootstrap(self.candidates, block, self.stopping.replicates, FEW, FEW // 4)
         yield from values_at(Evidence(bootstrap, self.settings), rows, chosen)
         self.simulated[rows] += bootstrap.simulated[: len(rows)]
         self.failed[rows] += bootstrap.failed[: len(rows)]

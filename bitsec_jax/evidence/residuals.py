@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
@@ -22,10 +23,14 @@ def of_block(
     model: Bound, y: DataSet, params: Params, words: Array, first: Array
 ) -> tuple[Array, Array | None]:
     """Each data set's residuals at its own parameters, and its standardised random effects."""
+    shared = random.fold_in(random.as_key(words), np.uint32(2**32 - 1))  # no replicate's number
 
     def one(key: Array, y: DataSet, params: Params) -> tuple[Array, Array | None]:
         arguments = {**params, **model.design.fixed}, y, model.design
-        own = model.residuals(key, *arguments) if model.residuals else _ranks(key, model, params, y)
+        if model.residuals:
+            own = model.residuals(key, *arguments)
+        else:
+            own = _ranks(key, shared, model, params, y)
         return own, model.effects(*arguments) if model.effects else None
 
     return jax.vmap(one)(replicate_keys(words, first, len(values_of(y))), y, params)
@@ -39,14 +44,18 @@ def with_medians(model: Bound, y: Array, params: Params) -> tuple[Array, Array]:
     return residuals, model.from_noise(jnp.zeros_like(y), params)
 
 
-def _ranks(key: Array, model: Bound, params: Params, y: Array) -> Array:
-    """Quantile residuals for a model that declares none: the ranks of y among simulated values."""
+def _ranks(key: Array, shared: Array, model: Bound, params: Params, y: Array) -> Array:
+    """Quantile residuals for a model that declares none: the ranks of y among simulated values.
+
+    The data and all their replicates take those values from one `shared` key. That treats them
+    alike, and `vmap` draws its random numbers once for a whole block.
+    """
 
     def compare(key: Array) -> tuple[Array, Array]:
         other = model.sample(key, params)
         return (other < y).astype(float), (other == y).astype(float)
 
     budget = Budget(_DRAWS_FOR_RANKS, _DRAWS_FOR_RANKS, 1)
-    below, equal = accumulate(random.fold_in(key, 0), compare, budget)
-    within = random.uniform(random.fold_in(key, 1), y.shape)
+    below, equal = accumulate(shared, compare, budget)
+    within = random.uniform(key, y.shape)
     return ndtri((below + (equal + 1) * within) / (_DRAWS_FOR_RANKS + 1))

@@ -55,6 +55,7 @@ def fossil_model(
             raise InputError(f"{name} is a variance, so it cannot be {values[name]:g}.")
 
     def bind(table: pd.DataFrame) -> Bound:
+        arrays = series.arrays(table, pool)
         model = Bound(
             kalman.simulate,
             kalman.loglik,
@@ -64,8 +65,8 @@ def fossil_model(
             residuals=kalman.residuals,
             noise=kalman.noise,
             probes=probes,
-            design=Design(len(table), series.arrays(table, pool), values, process),
-            notes=() if table["tt"].is_monotonic_increasing else (_SORTED,),
+            design=Design(len(table), arrays, values, process),
+            notes=(_SORTED,) if np.any(np.diff(arrays["rank"]) < 0) else (),
             inspect=inspect,
             irregular="is a model of a series",
             reduce=reduce,
