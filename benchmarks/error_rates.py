@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from benchmarks.tables import publish
 ALPHAS = [0.01, 0.05, 0.10]
 
 
-def measure(grid: Grid, trials: int) -> pd.DataFrame:
-    tables = []
+def measure(grid: Grid, trials: int, folder: Path | None = None) -> pd.DataFrame:
+    tables, stem = [], re.sub(r"\W+", "_", f"{grid.name} {len(grid.table)}")
     for seed, (truth, params) in enumerate(grid.truths):
         table = bj.study(
             grid.models,
@@ -29,6 +30,7 @@ def measure(grid: Grid, trials: int) -> pd.DataFrame:
             replicates=grid.replicates,
             seed=seed,
             errors_only=True,
+            checkpoint=folder and folder / f"{stem}_{seed}.checkpoint",
             **grid.options,
         ).table()
         tables.append(table.assign(truth=truth))
@@ -66,11 +68,12 @@ def main() -> None:
     parser.add_argument("pattern", nargs="?", default="", help="run the grids whose names match")
     parser.add_argument("--trials", type=int, help="for each truth, in place of the grid's own")
     parser.add_argument("--write", action="store_true", help="update docs/error-rates.md")
+    parser.add_argument("--keep", type=Path, help="a folder for checkpoints, to resume from")
     args = parser.parse_args()
     for grid in collect("GRIDS"):
         if re.search(args.pattern, grid.name):
             trials = args.trials or grid.trials
-            row = summarise(grid, measure(grid, trials), trials)
+            row = summarise(grid, measure(grid, trials, args.keep), trials)
             publish("error-rates.md", "grids", pd.DataFrame([row]), args.write, keys=2)
 
 

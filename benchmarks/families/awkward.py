@@ -70,7 +70,7 @@ def boxed():
     near = product((0.51, 1), (-0.3, -0.46, -0.5, -1), (0.35, 0.5, 1))
     truths = [("both", {"Intercept": 0, "a": a, "b": b, "sd": sd}) for a, b, sd in near]
     name = "negligible: two correlated slopes"
-    yield Grid(name, LINEAR, truths, correlated(30), trials=5000, options=box(0.5))
+    yield Grid(name, LINEAR, truths, correlated(30), options=box(0.5))
     truths = [("both", {"Intercept": 0, "a": 1.51, "b": b}) for b in (-1.1, -1.36, -1.51)]
     yield Grid(f"{name}, logistic", LOGISTIC, truths, correlated(90), options=box(1.5))
 

@@ -15,7 +15,6 @@ from bitsec_jax import models
 SIZES = 30, 200
 TIMES = "weibull", "lognormal", "loglogistic"
 LOW = 3.0
-COSTLY = {"trials": 500, "replicates": 99}
 
 
 def covariate(n):
@@ -88,7 +87,7 @@ def grids(n):
         counts,
         list(zero_truths(n)),
         no_covariates(n),
-        **COSTLY,
+        replicates=99,
     )
     standard = {"location": 0, "scale": 1}
     shapes = [("gev", {**standard, "shape": shape}) for shape in (-0.5, -se, -0.01, 0.01, se, 0.5)]
@@ -108,7 +107,7 @@ def grids(n):
         MIXTURES,
         list(mixture_truths()),
         no_covariates(n),
-        **COSTLY,
+        replicates=99,
     )
     slopes = [("varying", {**LINE, "sd:Intercept": 0, "sd:x": it}) for it in (0.01, se / 2, se, 1)]
     yield Grid(

@@ -112,7 +112,7 @@ def arma_grid(n):
         ("t 20", trend | {"ar1": 0.6, "ar2": -0.5}),
     ]
     name = "ARMA to (2, 1), with and without a trend"
-    return Grid(name, candidates, truths, series(n), trials=150, replicates=99 if n < 100 else 39)
+    return Grid(name, candidates, truths, series(n), replicates=99 if n < 100 else 39)
 
 
 def grouped_grids(n):
@@ -130,7 +130,6 @@ def grouped_grids(n):
             *(("spread", LINE | {"size": it / small**2}) for it in (2, 10)),
         ],
         groups(n),
-        trials=1000 if n < 100 else 500,
         replicates=99,
     )
     truths = [("intercept", LINE | {"sd_group": it, "sd": 1}) for it in (0, 0.3, 1, 5)]

@@ -51,7 +51,6 @@ GRIDS = [
             *((name, {"location": 0, "scale": 1}) for name in ("logistic", "laplace")),
         ],
         no_covariates(30),
-        trials=1000,
         replicates=99,
     ),
     Grid(

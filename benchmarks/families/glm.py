@@ -56,7 +56,6 @@ GRIDS = [
             for slope in (0.3, 1.5)
         ],
         covariates(20),
-        trials=1000,
         replicates=99,
     ),
     Grid(
@@ -65,7 +64,6 @@ GRIDS = [
         [("poisson", {"Intercept": level, "x": 0.5}) for level in (-1, 2)]
         + [("spread", {"Intercept": 1, "x": 0.5, "size": size}) for size in (3, 15, 300)],
         covariates(20),
-        trials=1000,
         replicates=99,
     ),
     Grid(

@@ -12,6 +12,7 @@ from bitsec_jax.models import paleo
 from tests.dense_fossils import SETS, candidates, dense_loglik, design, sample
 
 SERIES = Path(__file__).resolve().parents[3] / "shared/data/fossils/series"
+TRIALS = 1900  # for a standard error of 0.005
 WALK = {"anc": 0.0, "vstep": 1.0}
 
 
@@ -155,20 +156,27 @@ def truths(table):
     }
 
 
-def _grid(size, series, trials, replicates):
+def _grid(size, series):
     table = pd.read_csv(SERIES / f"{series}.csv")[["vv", "nn", "tt"]]
     chosen = [(name, params) for name in SETS[size] for params in truths(table)[name]]
     name = f"fossil series, {size} models"
-    return Grid(name, candidates(size), chosen, table, "aicc", trials, replicates)
+    return Grid(
+        name,
+        candidates(size),
+        chosen,
+        table,
+        "aicc",
+        trials=2000 if size == "three" else TRIALS,
+        replicates=99,
+    )
 
 
 DESIGNS = "mandarina_aperture", "pleuriocardia_ribs", "stephanodiscus_ribs"
 PLAN = [
-    *(("three", series, 2000, 99) for series in DESIGNS),
-    *(("five", series, 1000, 99) for series in DESIGNS),
-    ("ten", DESIGNS[0], 750, 99),
-    ("paced", DESIGNS[1], 600, 99),
-    ("moving", DESIGNS[0], 300, 99),
+    *((size, series) for size in ("three", "five") for series in DESIGNS),
+    ("ten", DESIGNS[0]),
+    ("paced", DESIGNS[1]),
+    ("moving", DESIGNS[0]),
 ]
 # The real series are not ours to ship.
 GRIDS = [_grid(*entry) for entry in PLAN] if SERIES.is_dir() else []
@@ -190,7 +198,7 @@ GRIDS.append(
         ],
         design(36).assign(z=np.sin(np.linspace(-2, 2, 36))),
         "aicc",
-        1000,
+        TRIALS,
         99,
     )
 )

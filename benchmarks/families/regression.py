@@ -314,7 +314,6 @@ def grids(n):
     def curve(rise, c):
         return {"a": 0, "b": rise * unit / (np.exp(25 * c) - np.exp(c)), "c": c, "sd": 1}
 
-    cost = {"trials": 2000} if n <= 20 else {"trials": 1000, "replicates": 99}
     yield Grid(
         "no break, one, two",
         {name: models.segmented("t", k) for k, name in enumerate(["none", "one", "two"])},
@@ -327,7 +326,7 @@ def grids(n):
             ),
         ],
         table,
-        **cost,
+        replicates=199 if n < 100 else 99,
     )
     yield Grid(
         "two breaks, a + b exp(c t)",
@@ -344,7 +343,7 @@ def grids(n):
             ),
         ],
         table,
-        **cost,
+        replicates=199 if n < 100 else 99,
     )
     level = {"Intercept": 0, "t": 0.1, "sd": 1}
     yield Grid(
@@ -352,7 +351,6 @@ def grids(n):
         {"without": models.linear("t"), "with": models.mixed("t", "g")},
         [("without", level), *(("with", level | {"sd_group": sd}) for sd in (0.05, 0.3, 0.6))],
         table,
-        trials=4000,
     )
     yield Grid(
         "AR(1), random walk, trend",

@@ -67,6 +67,5 @@ TRUTHS = [
     *(("early_burst", BROWNIAN | {"rate": it}) for it in (-1, -4)),
 ]
 GRIDS = [
-    Grid("four models on a tree", candidates(n), TRUTHS, table(n), trials=trials, replicates=99)
-    for n, trials in [(20, 1000), (80, 600)]
+    Grid("four models on a tree", candidates(n), TRUTHS, table(n), replicates=99) for n in (20, 80)
 ]

@@ -19,6 +19,8 @@ _CPU_NUMBERS = 2**18
 _CPU_DATA_SETS = 64
 _CPU_MOST_NUMBERS = 2**19
 _CPU_MOST_STATISTICS = 2**16
+# A short study that stops early leaves most of a large block empty, which is costly for slow fits.
+_SHORT_STUDY, _CPU_SHORT_BLOCK = 10_000, 2**11  # trials, and data sets
 # A GPU's blocks come in few sizes, since each compiles anew. The least costs little but its launch.
 _GPU_NUMBERS = 2**19, 2**22, 2**25
 _GPU_THREADS = 4  # which keep it busy while one of them counts, or waits to hear if a loop goes on
@@ -102,6 +104,8 @@ def plan(
         suited = _cpu_size(models, sizes.fitting)
         if not trials:
             threads, blocks = _sharing(models, replicates * sizes.fitting * draws, threads)
+        elif stepwise and trials < _SHORT_STUDY and not _are_summaries(models):
+            suited = min(suited, _CPU_SHORT_BLOCK)
     size = max(min(suited, _power_of_two(room // threads)), 1)
     each = math.ceil((batch or 1) / len(devices))  # trials on each device
     width = math.ceil(replicates / max(blocks, math.ceil(replicates / min(size, room // each))))
