@@ -152,11 +152,14 @@ class Pilot:
         """Some candidates' fits to data from one value or, with `each`, from a value each."""
 
         def refit(stage: Stage, y: DataSet, first: int) -> dict[int, Refit]:
-            numbers, starts = stage.numbered(first), self._trial.estimates
-            return {
-                it: self.candidates.refit_one(it, y, starts[it], stage.score_keys, numbers)
-                for it in models
-            }
+            def one(model: int) -> Refit:
+                start, numbers = self._trial.estimates[model], stage.numbered(first)
+                return on_host(
+                    self.candidates.refit_one(model, y, start, stage.score_keys, numbers)
+                )
+
+            fits = cores.each(one, models, self.candidates.layout.threads)
+            return dict(zip(models, fits, strict=True))
 
         return self._over_blocks(source, stream, refit)
 
