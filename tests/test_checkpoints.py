@@ -127,7 +127,7 @@ def lines(path):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.slow(keep=[0])
+@pytest.mark.slow
 def test_an_unchanged_study_resumes_in_another_process(folder, load, tmp_path, computed):
     study = load("import numpy", "UNUSED = 1  # a comment\nimport numpy")
     with ThreadPoolExecutor(1) as pool:

@@ -64,6 +64,7 @@ def test_the_command_says_that_there_are_no_workers_and_then_stops(cluster, tmp_
     assert "has no workers, so the study has stopped waiting" in stopped
 
 
+@pytest.mark.slow
 def test_workers_that_come_late_do_the_work(cluster, monkeypatch):
     monkeypatch.setattr(clusters.warnings, "warn", lambda *_, **__: cluster.scale(1))
     with Client(cluster) as client:
@@ -96,6 +97,7 @@ def test_a_client_or_a_pool_that_was_closed(cluster):
             run(executor=executor)
 
 
+@pytest.mark.slow
 def test_a_process_that_runs_other_code_and_is_then_killed(monkeypatch):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         with monkeypatch.context() as later, pytest.raises(bj.InputError, match="same bitsec-jax"):

@@ -43,6 +43,7 @@ def test_marginal_likelihoods_of_conjugate_models():
     assert odds["line"] / odds["N1"] == pytest.approx(result.bayes_factor("line", "N1") / 1e3)
 
 
+@pytest.mark.slow
 def test_dic_of_conjugate_models():
     table = bj.compare(Y, CONJUGATE, data=DATA, criterion="dic", priors=PRIORS).table()
     table = table.loc[list(CONJUGATE)]

@@ -34,6 +34,7 @@ def test_no_peak_is_missed_that_statsmodels_finds():
         assert bj.fit("y", model, data=data).loglik >= theirs.llf - 1e-5
 
 
+@pytest.mark.slow
 def test_quadrature_holds_where_many_groups_are_all_zeros():
     rng, data = np.random.default_rng(0), pd.DataFrame({"g": np.arange(400) // 4})
     data["x"] = rng.normal(size=400)

@@ -213,6 +213,7 @@ def test_a_truncated_cache_entry_is_replaced_in_silence(tmp_path):
     assert entry.stat().st_size > 20
 
 
+@pytest.mark.slow
 def test_a_study_too_replaces_truncated_entries_in_silence(tmp_path):
     Path("study.toml").write_text(
         'models = ["zero=normal:mean=0", "free=normal"]\ntruth = "zero"\nparams = {sd = 1}\n'

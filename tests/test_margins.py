@@ -57,6 +57,7 @@ def test_the_interval_where_the_extra_parameter_is_an_sd():
     assert high - low == pytest.approx(2 * 1.96 * y.std() / 10, rel=0.1)
 
 
+@pytest.mark.slow
 def test_simulated_margins_cover_the_gain():
     """Negative binomial counts, of which the nearest Poisson has the same mean."""
     truth, counts = stats.nbinom(6, 6 / 11), np.arange(200)

@@ -84,6 +84,7 @@ def test_a_parameter_with_no_gradient_is_refused_with_a_cure_that_works():
     assert bj.fit(FLOW, cured, data={"year": YEAR}).loglik == pytest.approx(best, abs=1e-6)
 
 
+@pytest.mark.slow
 def test_check_model_finds_a_parameter_with_no_gradient():
     check = bj.check_model(STEP, data={"year": YEAR})
     assert not check.ok

@@ -78,6 +78,7 @@ def test_a_special_case_is_never_decided(small, large, params):
     assert found.table().decided_small[0] == 0
 
 
+@pytest.mark.slow
 def test_plausible_is_closed_under_containment():
     subsets = [set(it) for size in range(4) for it in combinations("abc", size)]
     candidates = {" + ".join(["1", *sorted(it)]): it for it in subsets}

@@ -125,6 +125,7 @@ def test_median_survival_is_of_the_true_times():
     same(fit.predict(NEW, interval="prediction").loc[8, ["low", "high"]], exact, rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_truncated_model_predicts_what_could_be_recorded():
     fit = bj.fit(bj.truncated("size", low=3, drop=True), models.lognormal(), data=DATA)
     whole = stats.lognorm(fit.params["sdlog"], scale=np.exp(fit.params["meanlog"]))
@@ -320,6 +321,7 @@ def test_a_ratio_whose_divisor_may_be_zero_has_no_limits():
     assert list(fit.derive("a / c")[["low", "high"]]) == [-np.inf, np.inf]
 
 
+@pytest.mark.slow
 def test_an_average_of_families_takes_in_each_plausible_ones_interval():
     candidates = {it: getattr(models, it)() for it in ("gamma", "weibull", "lognormal")}
     result = bj.select("size", candidates, data=DATA, replicates=199)

@@ -109,7 +109,7 @@ def test_truncated_at_both_ends(family):
 
 
 @pytest.mark.parametrize("family", CENSORED)
-@pytest.mark.slow(keep=[2])
+@pytest.mark.slow
 def test_censored_alone(family):
     check(family, (None, None), censored=True)
 

@@ -59,6 +59,7 @@ def test_a_face_has_the_best_fit_with_its_parameter_held(family):
             assert found["sd"] == pytest.approx(np.sqrt(held.deviance / 30), 1e-4)
 
 
+@pytest.mark.slow
 def test_a_face_is_fitted_through_a_loop_that_has_no_reverse_gradient():
     def loglik(params, y, design):
         mean = jax.lax.while_loop(lambda it: it > 1e9, lambda it: it / 2, params["mean"])
@@ -96,6 +97,7 @@ def test_the_error_holds_with_three_groups():
     assert_holds(MIXED, "level", {"Intercept": 0, "sd_group": 3, "sd": 1}, GROUPS, 4000)
 
 
+@pytest.mark.slow
 def test_the_error_holds_near_a_unit_root():
     assert_holds(AR, "level", {"Intercept": 0, "ar1": 0.995, "sd": 1}, SERIES, 4000)
 

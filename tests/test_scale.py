@@ -104,6 +104,7 @@ def test_cores(monkeypatch, count):
     assert p_values().equals(usual[1])
 
 
+@pytest.mark.slow
 def test_a_users_rule_stays_on_the_callers_thread(monkeypatch):
     def rule(evidence, alpha):
         threads.add(threading.current_thread())

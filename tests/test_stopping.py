@@ -84,6 +84,7 @@ def test_a_p_value_says_how_precise_it_is(always_slow):
     assert "1 chance in 100,000" in result.methods()
 
 
+@pytest.mark.slow
 def test_a_p_value_from_a_special_case_has_its_precision(always_slow):
     found = (bj.select(sample(seed, mean=0, sd=1.2), NORMALS).rivals for seed in range(60))
     shared = [it for it in found if "N2" not in it and it["N0"].p_value == it["N1"].p_value]

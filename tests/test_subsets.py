@@ -180,6 +180,7 @@ def test_the_shortcuts_count_the_same_hits_as_fitting_every_subset(y, family):
             assert list(sweep.loses_by(gap, rival, penalties, stage, at, 0)) == list(deltas >= gap)
 
 
+@pytest.mark.slow
 def test_a_sweep_agrees_with_the_general_engine_on_clear_verdicts():
     candidates = models.subsets(models.linear(TERMS))
     swept = bj.select("y", candidates, data=DATA)
@@ -191,6 +192,7 @@ def test_a_sweep_agrees_with_the_general_engine_on_clear_verdicts():
     pd.testing.assert_frame_equal(swept.estimates(), general.estimates())
 
 
+@pytest.mark.slow
 def test_a_needless_term_is_seldom_needed():
     candidates, rng = models.subsets(models.linear(TERMS)), np.random.default_rng(1)
     draws = 0.3 * DATA.a.to_numpy()[:30] + rng.normal(size=(200, 30))
