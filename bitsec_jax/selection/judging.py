@@ -33,8 +33,8 @@ def judge(
 
     if not check:
         return unchecked()
-    # The check's program compiles while the bootstrap's do.
     replicates, stop_at = diagnosing.replicates_for(alpha), alpha if stopping else None
+    # The check's program compiles while the bootstrap's do.
     checks = cores.begun(
         partial(diagnosing.check_of_best, problem, evidence, replicates, stop_at=stop_at),
         evidence.candidates.layout.threads,
